@@ -1,0 +1,41 @@
+//! Every bound that Sagafold enforces, with its reason. They are the same on every store.
+
+const MIB: usize = 1 << 20;
+
+/// Bytes of JSON in an input, output, signal or rejection reason.
+///
+/// Escaped and wrapped, such a value still fits the 4 MiB that EventStoreDB allows an event.
+pub const VALUE_BYTES: usize = MIB;
+
+/// Bytes of JSON in a list that a fan-out runs over. Past [`VALUE_BYTES`] it spans events.
+pub const LIST_BYTES: usize = 64 * MIB;
+
+/// Levels of nesting in a value. serde_json reads 128, and events and results add a few.
+pub const VALUE_DEPTH: usize = 100;
+
+/// Bytes in a saga's id, a signal's id, a lock key, a business key or an operator's name.
+pub const ID_BYTES: usize = 256;
+
+/// Bytes in the name of a saga, step or signal.
+pub const NAME_BYTES: usize = 128;
+
+/// Bytes kept of an error message, and allowed in an operator's reason.
+pub const MESSAGE_BYTES: usize = 4096;
+
+/// Keys in one lock request, and business keys on one start.
+pub const KEYS: usize = 256;
+
+/// Steps in a plan, counting conditions, waits and locks.
+pub const STEPS: usize = 4096;
+
+/// Bytes in a stream's name: an id and the prefix that says what kind of stream it is.
+pub const STREAM_NAME_BYTES: usize = ID_BYTES + 32;
+
+/// Bytes of data in one event: a value, and room for the fields around it.
+pub const EVENT_BYTES: usize = VALUE_BYTES + MIB / 2;
+
+/// Bytes of event data in one append. The engine splits a longer run of events.
+pub const APPEND_BYTES: usize = 4 * MIB;
+
+/// Events in one append.
+pub const APPEND_EVENTS: usize = 4096;

@@ -1,0 +1,115 @@
+//! A store that forgets everything when it is dropped.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::{
+    Append, Cursor, Listing, LogPage, OpenStream, OpenStreams, Record, Store, StoreError,
+    StreamPage,
+};
+use crate::Name;
+
+const PAGE_EVENTS: usize = 1024;
+
+/// A store in memory, for tests. Closing it keeps its events, so another engine can take it over.
+#[derive(Debug, Default)]
+pub struct MemoryStore {
+    log: Mutex<Log>,
+    grown: Notify,
+}
+
+#[derive(Debug, Default)]
+struct Log {
+    records: Vec<Record>,
+    /// Each stream's events, as indices into `records`.
+    streams: HashMap<Name, Vec<usize>>,
+    /// The open streams, each with the version at which it joined the queue.
+    open: HashMap<Name, Option<u64>>,
+}
+
+impl Log {
+    fn head(&self) -> Cursor {
+        Cursor(self.records.len() as u128)
+    }
+}
+
+impl MemoryStore {
+    /// An empty store.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    async fn append(&self, append: &Append) -> Result<(), StoreError> {
+        append.check()?;
+        // Nothing below ever waits, so without this a busy saga would keep its thread.
+        tokio::task::coop::consume_budget().await;
+        let stream = append.stream.clone();
+        let mut log = self.log.lock();
+        let length = log.streams.get(&stream).map_or(0, Vec::len) as u64;
+        if length != append.version {
+            return Err(StoreError::Conflict { stream, expected: append.version, length });
+        }
+        let first = log.records.len();
+        log.records.extend(append.records());
+        log.streams.entry(stream.clone()).or_default().extend(first..first + append.events.len());
+        match append.listing {
+            Listing::Open => _ = log.open.entry(stream).or_default(),
+            Listing::Queued => _ = log.open.insert(stream, Some(append.version)),
+            Listing::Closed => _ = log.open.remove(&stream),
+        }
+        drop(log);
+        self.grown.notify_waiters();
+        Ok(())
+    }
+
+    async fn read_stream(&self, stream: &str, from: u64) -> Result<StreamPage, StoreError> {
+        let log = self.log.lock();
+        let rest = log.streams.get(stream).and_then(|all| all.get(from as usize..)).unwrap_or(&[]);
+        let records = rest.iter().take(PAGE_EVENTS).map(|&at| log.records[at].clone()).collect();
+        Ok(StreamPage { records, more: rest.len() > PAGE_EVENTS })
+    }
+
+    async fn read_log(&self, after: Cursor) -> Result<LogPage, StoreError> {
+        let log = self.log.lock();
+        let from = usize::try_from(after.0).ok();
+        let rest = from.and_then(|from| log.records.get(from..)).ok_or(StoreError::BadCursor)?;
+        let records: Vec<_> = rest.iter().take(PAGE_EVENTS).cloned().collect();
+        let cursor = Cursor(after.0 + records.len() as u128);
+        Ok(LogPage { records, cursor, more: rest.len() > PAGE_EVENTS })
+    }
+
+    async fn wait_for_log(&self, after: Cursor) -> Result<(), StoreError> {
+        let grown = self.grown.notified();
+        if self.log.lock().head() <= after {
+            grown.await;
+        }
+        Ok(())
+    }
+
+    async fn head(&self) -> Result<Cursor, StoreError> {
+        Ok(self.log.lock().head())
+    }
+
+    async fn open_streams(&self) -> Result<OpenStreams, StoreError> {
+        let log = self.log.lock();
+        let describe = |(name, &queued_at): (&Name, &Option<u64>)| {
+            let length = log.streams[name].len() as u64;
+            OpenStream { name: name.clone(), length, queued_at }
+        };
+        let mut streams: Vec<_> = log.open.iter().map(describe).collect();
+        streams.sort_by_cached_key(|open| {
+            log.streams[&open.name][open.queued_at.unwrap_or(0) as usize]
+        });
+        Ok(OpenStreams { cursor: log.head(), streams })
+    }
+
+    async fn close(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+}

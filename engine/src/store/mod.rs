@@ -1,0 +1,48 @@
+//! Where events are kept. A store knows streams and bytes, and nothing of sagas.
+
+mod error;
+mod memory;
+mod reading;
+mod record;
+
+pub use error::StoreError;
+pub use memory::MemoryStore;
+pub use reading::{StreamReader, append_once, read_stream};
+pub use record::{
+    Append, Cursor, Listing, LogPage, NewEvent, OpenStream, OpenStreams, Record, StreamPage,
+};
+
+use async_trait::async_trait;
+
+/// An append-only log of streams.
+///
+/// Nothing is acknowledged, or shown to a reader, before it is durable. Any future may be dropped
+/// midway: an append then happens whole or not at all.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Adds events to one stream, all or none, if it holds exactly `append.version` events.
+    ///
+    /// Otherwise the error is [`StoreError::Conflict`]. A repeat of an append that already landed
+    /// adds nothing, and may either succeed or conflict; [`append_once`] tells the two apart.
+    async fn append(&self, append: &Append) -> Result<(), StoreError>;
+
+    /// Reads a stream from version `from`, a page at a time. A missing stream is an empty one.
+    ///
+    /// The read sees every append acknowledged before it began.
+    async fn read_stream(&self, stream: &str, from: u64) -> Result<StreamPage, StoreError>;
+
+    /// Reads the events of all streams that follow `after`, in commit order, skipping none.
+    async fn read_log(&self, after: Cursor) -> Result<LogPage, StoreError>;
+
+    /// Waits until the log may hold something that follows `after`. It may return early.
+    async fn wait_for_log(&self, after: Cursor) -> Result<(), StoreError>;
+
+    /// A cursor at or past every append acknowledged so far, which `read_log` will reach.
+    async fn head(&self) -> Result<Cursor, StoreError>;
+
+    /// Lists the open streams as of one cursor, at a cost that grows with the open ones only.
+    async fn open_streams(&self) -> Result<OpenStreams, StoreError>;
+
+    /// Finishes pending appends and lets go of the store, so that a successor can have it.
+    async fn close(&self) -> Result<(), StoreError>;
+}
