@@ -1,13 +1,14 @@
 //! A store that forgets everything when it is dropped.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{
-    Append, Cursor, Listing, LogPage, OpenStream, OpenStreams, Record, Store, StoreError,
+    Append, Cursor, Listing, LogPage, OpenStream, OpenStreams, Record, Roster, Store, StoreError,
     StreamPage,
 };
 use crate::Name;
@@ -19,7 +20,11 @@ const PAGE_EVENTS: usize = 1024;
 pub struct MemoryStore {
     log: Mutex<Log>,
     grown: Notify,
+    roster: Option<Notes>,
 }
+
+#[derive(Debug, Default)]
+struct Notes(Mutex<BTreeMap<Name, Bytes>>);
 
 #[derive(Debug, Default)]
 struct Log {
@@ -40,6 +45,11 @@ impl MemoryStore {
     /// An empty store.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// An empty store with a [`Roster`], which several engines can work on at once.
+    pub fn shared() -> Self {
+        Self { roster: Some(Notes::default()), ..Self::default() }
     }
 }
 
@@ -109,7 +119,28 @@ impl Store for MemoryStore {
         Ok(OpenStreams { cursor: log.head(), streams })
     }
 
+    fn roster(&self) -> Option<&dyn Roster> {
+        self.roster.as_ref().map(|notes| notes as _)
+    }
+
     async fn close(&self) -> Result<(), StoreError> {
         Ok(())
+    }
+}
+
+#[async_trait]
+impl Roster for Notes {
+    async fn announce(&self, worker: &str, note: Bytes) -> Result<(), StoreError> {
+        self.0.lock().insert(worker.into(), note);
+        Ok(())
+    }
+
+    async fn withdraw(&self, worker: &str) -> Result<(), StoreError> {
+        self.0.lock().remove(worker);
+        Ok(())
+    }
+
+    async fn workers(&self) -> Result<Vec<(Name, Bytes)>, StoreError> {
+        Ok(self.0.lock().clone().into_iter().collect())
     }
 }

@@ -4,6 +4,7 @@ mod error;
 mod memory;
 mod reading;
 mod record;
+mod roster;
 
 pub use error::StoreError;
 pub use memory::MemoryStore;
@@ -11,6 +12,7 @@ pub use reading::{StreamReader, append_once, read_stream};
 pub use record::{
     Append, Cursor, Listing, LogPage, NewEvent, OpenStream, OpenStreams, Record, StreamPage,
 };
+pub use roster::Roster;
 
 use async_trait::async_trait;
 
@@ -42,6 +44,11 @@ pub trait Store: Send + Sync + 'static {
 
     /// Lists the open streams as of one cursor, at a cost that grows with the open ones only.
     async fn open_streams(&self) -> Result<OpenStreams, StoreError>;
+
+    /// The roster, if several processes may write to this store at once.
+    fn roster(&self) -> Option<&dyn Roster> {
+        None
+    }
 
     /// Finishes pending appends and lets go of the store, so that a successor can have it.
     async fn close(&self) -> Result<(), StoreError>;
