@@ -14,6 +14,7 @@ use super::{
 use crate::Name;
 
 const PAGE_EVENTS: usize = 1024;
+const PAGE_BYTES: usize = 4 << 20;
 
 /// A store in memory, for tests. Closing it keeps its events, so another engine can take it over.
 #[derive(Debug, Default)]
@@ -39,6 +40,15 @@ impl Log {
     fn head(&self) -> Cursor {
         Cursor(self.records.len() as u128)
     }
+}
+
+fn page<'a>(records: impl Iterator<Item = &'a Record>) -> Vec<Record> {
+    let mut bytes = 0;
+    let fits = |record: &&Record| {
+        bytes += record.data.len();
+        bytes <= PAGE_BYTES
+    };
+    records.take(PAGE_EVENTS).take_while(fits).cloned().collect()
 }
 
 impl MemoryStore {
@@ -81,17 +91,17 @@ impl Store for MemoryStore {
     async fn read_stream(&self, stream: &str, from: u64) -> Result<StreamPage, StoreError> {
         let log = self.log.lock();
         let rest = log.streams.get(stream).and_then(|all| all.get(from as usize..)).unwrap_or(&[]);
-        let records = rest.iter().take(PAGE_EVENTS).map(|&at| log.records[at].clone()).collect();
-        Ok(StreamPage { records, more: rest.len() > PAGE_EVENTS })
+        let records = page(rest.iter().map(|&at| &log.records[at]));
+        Ok(StreamPage { more: rest.len() > records.len(), records })
     }
 
     async fn read_log(&self, after: Cursor) -> Result<LogPage, StoreError> {
         let log = self.log.lock();
         let from = usize::try_from(after.0).ok();
         let rest = from.and_then(|from| log.records.get(from..)).ok_or(StoreError::BadCursor)?;
-        let records: Vec<_> = rest.iter().take(PAGE_EVENTS).cloned().collect();
+        let records = page(rest.iter());
         let cursor = Cursor(after.0 + records.len() as u128);
-        Ok(LogPage { records, cursor, more: rest.len() > PAGE_EVENTS })
+        Ok(LogPage { more: rest.len() > records.len(), records, cursor })
     }
 
     async fn wait_for_log(&self, after: Cursor) -> Result<(), StoreError> {

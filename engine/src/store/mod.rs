@@ -1,12 +1,15 @@
 //! Where events are kept. A store knows streams and bytes, and nothing of sagas.
 
+pub mod contract;
 mod error;
+mod location;
 mod memory;
 mod reading;
 mod record;
 mod roster;
 
 pub use error::StoreError;
+pub use location::{Location, ServerUrl};
 pub use memory::MemoryStore;
 pub use reading::{StreamReader, append_once, read_stream};
 pub use record::{
