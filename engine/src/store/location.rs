@@ -36,18 +36,24 @@ impl Location {
         let _ = wait;
         match self {
             Self::Export(_) => Err(self.unusable("an export can only be read; import it first")),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(url) => super::postgres::open(url, super::server::Access::Write).await,
             _ => Err(self.unsupported()),
         }
     }
 
     /// Opens the store for reading. This creates and changes nothing.
     pub async fn open_read_only(&self) -> Result<Arc<dyn Store>, StoreError> {
-        Err(self.unsupported())
+        match self {
+            #[cfg(feature = "postgres")]
+            Self::Postgres(url) => super::postgres::open(url, super::server::Access::Read).await,
+            _ => Err(self.unsupported()),
+        }
     }
 
     fn unsupported(&self) -> StoreError {
         self.unusable(match self {
-            Self::Postgres(_) => "this build has no PostgreSQL store",
+            Self::Postgres(_) => "turn on the `postgres` feature of the sagafold crate",
             Self::EventStore(_) => "this build has no EventStoreDB store",
             Self::Export(_) => "this build cannot read exports",
             _ => "give a directory, a .jsonl file, or a postgres://, http:// or https:// URL",

@@ -4,9 +4,13 @@ pub mod contract;
 mod error;
 mod location;
 mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod reading;
 mod record;
 mod roster;
+#[cfg(feature = "postgres")]
+mod server;
 
 pub use error::StoreError;
 pub use location::{Location, ServerUrl};

@@ -7,11 +7,13 @@ mod appends;
 mod global_log;
 mod listings;
 mod payloads;
+mod roster;
 
 pub use appends::*;
 pub use global_log::*;
 pub use listings::*;
 pub use payloads::*;
+pub use roster::*;
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,7 +27,8 @@ use super::{Append, Cursor, Listing, NewEvent, Record, Store, read_stream};
 ///
 /// Give it any attributes for the tests, then an async function that returns an empty store as an
 /// `Arc<dyn Store>`, paired with whatever must outlive it, such as a temporary directory. The
-/// calling crate needs tokio with `macros` and `rt-multi-thread`.
+/// calling crate needs tokio with `macros` and `rt-multi-thread`. Begin with `shared:` to add the
+/// cases for a [`Roster`](crate::store::Roster).
 ///
 /// ```
 /// use std::sync::Arc;
@@ -50,6 +53,13 @@ macro_rules! store_contract {
             let (store, _kept) = $factory().await;
             $crate::store::contract::run(store, $crate::store::contract::$case).await;
         }
+    };
+    (shared: $(#[$attribute:meta])* $factory:path) => {
+        $crate::store_contract!($(#[$attribute])* $factory);
+        $crate::store_contract!(@cases [$(#[$attribute])*] $factory;
+            roster_lists_the_latest_notes
+            roster_keeps_every_worker
+        );
     };
     ($(#[$attribute:meta])* $factory:path) => {
         $crate::store_contract!(@cases [$(#[$attribute])*] $factory;
@@ -101,13 +111,16 @@ fn append_of(stream: &str, version: u64, events: Vec<NewEvent>) -> Append {
 }
 
 /// An append of `count` small events.
-fn batch(stream: &str, version: u64, count: u64) -> Append {
+pub(super) fn batch(stream: &str, version: u64, count: u64) -> Append {
     let events = (version..version + count).map(|n| event(format!(r#"{{"n":{n}}}"#)));
     append_of(stream, version, events.collect())
 }
 
 /// Appends each in turn, and returns what should read back.
-async fn write(store: &dyn Store, appends: impl IntoIterator<Item = Append>) -> Vec<Record> {
+pub(super) async fn write(
+    store: &dyn Store,
+    appends: impl IntoIterator<Item = Append>,
+) -> Vec<Record> {
     let mut records = Vec::new();
     for append in appends {
         store.append(&append).await.expect("the append succeeds");
@@ -121,7 +134,7 @@ async fn whole_stream(store: &dyn Store, stream: &str) -> Vec<Record> {
 }
 
 /// The next page's events, after which `cursor` is moved. Waits if the log ends there.
-async fn follow(store: &dyn Store, cursor: &mut Cursor) -> Vec<Record> {
+pub(super) async fn follow(store: &dyn Store, cursor: &mut Cursor) -> Vec<Record> {
     let page = store.read_log(*cursor).await.expect("the log reads");
     assert!(page.cursor >= *cursor, "the cursor went back");
     assert!(page.cursor > *cursor || page.records.is_empty(), "the cursor did not move");
@@ -142,7 +155,7 @@ async fn log_pages(store: &dyn Store, mut cursor: Cursor) -> Vec<Vec<Record>> {
     pages
 }
 
-async fn log_after(store: &dyn Store, cursor: Cursor) -> Vec<Record> {
+pub(super) async fn log_after(store: &dyn Store, cursor: Cursor) -> Vec<Record> {
     log_pages(store, cursor).await.concat()
 }
 
@@ -173,8 +186,8 @@ mod memory {
     use super::*;
 
     async fn empty_store() -> (Arc<dyn Store>, ()) {
-        (Arc::new(crate::store::MemoryStore::new()), ())
+        (Arc::new(crate::store::MemoryStore::shared()), ())
     }
 
-    crate::store_contract!(empty_store);
+    crate::store_contract!(shared: empty_store);
 }
