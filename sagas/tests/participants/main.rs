@@ -1,0 +1,4 @@
+//! The participants' half, against real databases, brokers and processes.
+
+mod barrier;
+mod support;
