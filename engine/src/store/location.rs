@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Store, StoreError};
+use super::{EmbeddedLog, Store, StoreError};
 
 /// Where a store is. Make one from a string or a path; printing it never shows a password.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,8 +33,8 @@ impl Location {
     /// If only one process may write to it, this waits up to `wait` for a predecessor to let go,
     /// then fails with [`StoreError::InUse`].
     pub async fn open(&self, wait: Duration) -> Result<Arc<dyn Store>, StoreError> {
-        let _ = wait;
         match self {
+            Self::Directory(dir) => Ok(Arc::new(EmbeddedLog::open(dir, wait).await?)),
             Self::Export(_) => Err(self.unusable("an export can only be read; import it first")),
             #[cfg(feature = "postgres")]
             Self::Postgres(url) => super::postgres::open(url, super::server::Access::Write).await,
@@ -45,6 +45,7 @@ impl Location {
     /// Opens the store for reading. This creates and changes nothing.
     pub async fn open_read_only(&self) -> Result<Arc<dyn Store>, StoreError> {
         match self {
+            Self::Directory(dir) => Ok(Arc::new(EmbeddedLog::open_read_only(dir).await?)),
             #[cfg(feature = "postgres")]
             Self::Postgres(url) => super::postgres::open(url, super::server::Access::Read).await,
             _ => Err(self.unsupported()),

@@ -3,6 +3,7 @@
 pub mod contract;
 mod error;
 mod location;
+mod log;
 mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -14,6 +15,7 @@ mod server;
 
 pub use error::StoreError;
 pub use location::{Location, ServerUrl};
+pub use log::EmbeddedLog;
 pub use memory::MemoryStore;
 pub use reading::{StreamReader, append_once, read_stream};
 pub use record::{

@@ -1,0 +1,80 @@
+//! What every file begins with: whose it is, its format version, and a checksummed body.
+
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
+
+use super::{Result, StoreError, folder::Handle};
+
+const MAGIC: [u8; 8] = *b"sagafold";
+const FORMAT: u32 = 1;
+
+/// A log's random identity. It seeds every checksum, so another log's bytes never pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LogId(pub u64);
+
+impl LogId {
+    pub fn hash(self, salt: u64, bytes: &[u8]) -> u64 {
+        XxHash3_64::oneshot_with_seed(self.0 ^ salt, bytes)
+    }
+}
+
+pub fn random() -> u64 {
+    ulid::Ulid::new().random() as u64
+}
+
+/// Appends a value in postcard's encoding, where integers are LEB128 varints.
+pub fn put(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
+    postcard::to_io(value, out).expect("plain data serialises into memory");
+}
+
+/// Takes what [`put`] wrote off the front of `bytes`.
+pub fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
+    let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
+    *bytes = rest;
+    Some(value)
+}
+
+pub fn wrap(log: LogId, body: &impl Serialize) -> Vec<u8> {
+    wrap_as(FORMAT, log, body)
+}
+
+pub fn wrap_as(format: u32, log: LogId, body: &impl Serialize) -> Vec<u8> {
+    let mut encoded = Vec::new();
+    put(&mut encoded, body);
+    let mut bytes = Vec::with_capacity(encoded.len() + 40);
+    put(&mut bytes, &(MAGIC, format.to_le_bytes(), log.0.to_le_bytes(), encoded.len()));
+    bytes.append(&mut encoded);
+    bytes.extend(XxHash3_64::oneshot(&bytes).to_le_bytes());
+    bytes
+}
+
+/// The owner and body in `bytes`, which were read from `file`; `None` if they are damaged.
+pub fn unwrap<'a, T: Deserialize<'a>>(
+    file: &Handle,
+    bytes: &'a [u8],
+) -> Result<Option<(LogId, T)>> {
+    let Some((format, log, mut body)) = checked(bytes) else { return Ok(None) };
+    if format != FORMAT {
+        let problem =
+            format!("it is in format {format}, and this build reads {FORMAT}; upgrade Sagafold");
+        return Err(StoreError::Unusable { place: file.place(), problem });
+    }
+    Ok(take(&mut body).map(|body| (log, body)))
+}
+
+/// As [`unwrap`], where a file of another log counts as damaged.
+pub fn unwrap_of<'a, T: Deserialize<'a>>(
+    log: LogId,
+    file: &Handle,
+    bytes: &'a [u8],
+) -> Result<Option<T>> {
+    Ok(unwrap(file, bytes)?.and_then(|(owner, body)| (owner == log).then_some(body)))
+}
+
+fn checked(bytes: &[u8]) -> Option<(u32, LogId, &[u8])> {
+    let mut rest = bytes;
+    let (magic, format, log, body): ([u8; 8], _, _, _) = take(&mut rest)?;
+    let checksum = XxHash3_64::oneshot(&bytes[..bytes.len() - rest.len()]);
+    (magic == MAGIC && rest.starts_with(&checksum.to_le_bytes()))
+        .then(|| (u32::from_le_bytes(format), LogId(u64::from_le_bytes(log)), body))
+}

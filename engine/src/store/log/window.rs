@@ -1,0 +1,83 @@
+//! Reads frames through a buffer.
+
+use bytes::Bytes;
+
+use super::{
+    Result,
+    frame::{self, Frame},
+    segments::Segments,
+};
+
+/// Bytes to read at once when going through the log. Records made of them still fit in L2 cache.
+pub const SCAN_BYTES: usize = 256 << 10;
+/// Bytes to read at once for a single frame, which most fit in.
+const PROBE_BYTES: usize = 512;
+
+pub const BAD_FRAME: &str = "a committed append fails its checksum, or is cut off";
+
+pub struct Window<'a> {
+    segments: &'a Segments,
+    /// Nothing at or past this position is read.
+    limit: u64,
+    read_ahead: usize,
+    start: u64,
+    buffer: Bytes,
+}
+
+impl<'a> Window<'a> {
+    pub fn scanning(segments: &'a Segments, limit: u64) -> Self {
+        Self { segments, limit, read_ahead: SCAN_BYTES, start: 0, buffer: Bytes::new() }
+    }
+
+    pub fn probing(segments: &'a Segments, limit: u64) -> Self {
+        Self { read_ahead: PROBE_BYTES, ..Self::scanning(segments, limit) }
+    }
+
+    /// The frame at `position`, if a whole one is there.
+    pub fn try_frame(&mut self, position: u64) -> Result<Option<Frame>> {
+        let Some(at) = self.cover(position, frame::PREFIX_BYTES)? else { return Ok(None) };
+        let Some(size) = frame::size(&self.buffer[at..]) else { return Ok(None) };
+        let Some(at) = self.cover(position, size)? else { return Ok(None) };
+        Ok(Frame::decode(self.segments.log, position, &self.buffer, &self.buffer[at..at + size]))
+    }
+
+    /// The frame that was committed at `position`.
+    pub fn frame(&mut self, position: u64) -> Result<Frame> {
+        self.try_frame(position)?.ok_or_else(|| self.segments.damaged(position, BAD_FRAME))
+    }
+
+    /// Whether the frame at `position` can be had without reading again.
+    pub fn holds(&self, position: u64) -> bool {
+        let rest = self.offset(position, 0).map_or(&[][..], |at| &self.buffer[at..]);
+        frame::size(rest).is_some_and(|size| size <= rest.len())
+    }
+
+    /// Visits the committed frames from `position` to the limit.
+    pub fn each(
+        mut self,
+        mut position: u64,
+        mut visit: impl FnMut(Frame) -> Result<()>,
+    ) -> Result<()> {
+        while position < self.limit {
+            let frame = self.frame(position)?;
+            position = frame.end.position;
+            visit(frame)?;
+        }
+        Ok(())
+    }
+
+    fn offset(&self, position: u64, length: usize) -> Option<usize> {
+        let at = position.checked_sub(self.start)?;
+        (at + length as u64 <= self.buffer.len() as u64).then_some(at as usize)
+    }
+
+    /// Brings `length` bytes into the buffer and gives their offset, unless they pass the limit.
+    fn cover(&mut self, position: u64, length: usize) -> Result<Option<usize>> {
+        let available = self.limit.saturating_sub(position);
+        if available >= length as u64 && self.offset(position, length).is_none() {
+            let length = available.min(length.max(self.read_ahead) as u64) as usize;
+            (self.buffer, self.start) = (self.segments.read(position, length)?.into(), position);
+        }
+        Ok(self.offset(position, length))
+    }
+}

@@ -1,0 +1,137 @@
+//! Group commit: who writes a group, and when.
+
+use std::{mem, sync::Arc, time::Instant};
+
+use parking_lot::MutexGuard;
+
+use super::{Group, Outcome, Result, State, StoreError, Writer};
+
+/// Lone commits in a row after which the next append is expected to be alone too.
+const LONE_COMMITS: u32 = 3;
+
+impl Writer {
+    /// Leaves the filling group to the committer thread.
+    pub(super) fn hand_over(&self, state: &mut State) {
+        state.filling.handed_over = true;
+        if state.filling.appends >= state.wanted {
+            self.wake_committer.notify_one();
+        }
+    }
+
+    /// On a quick disk, a lone append saves two thread switches by doing its own commit.
+    pub(super) fn may_commit_alone(&self, state: &State) -> bool {
+        let alone = state.filling.appends == 1 && state.writing.is_none();
+        alone && state.lone_commits >= LONE_COMMITS && self.commits.is_quick()
+    }
+
+    pub(super) async fn commit_alone(&self, outcome: Outcome) -> Result<()> {
+        let unattended = Unattended { writer: self, outcome: &outcome };
+        // Other tasks that are ready get to join, which hands the group over. Without this, on one
+        // thread, every append would look lone for ever.
+        tokio::task::yield_now().await;
+        {
+            let mut state = self.state.lock();
+            let ours = Arc::ptr_eq(&state.filling.outcome, &outcome) && !state.filling.handed_over;
+            // A checkpoint's snapshot takes too long for an async thread.
+            if ours && state.stopped.is_none() && !state.checkpoint_is_due() {
+                self.commit(&mut state);
+                if state.filling.handed_over || state.closing {
+                    self.wake_committer.notify_one();
+                }
+            }
+        }
+        drop(unattended);
+        outcome.wait().await.clone()
+    }
+
+    /// The committer thread.
+    pub(super) fn commit_groups(&self) {
+        let mut state = self.state.lock();
+        loop {
+            let pending = state.filling.appends > 0 && state.stopped.is_none();
+            let free = state.writing.is_none();
+            if free && pending && (state.filling.handed_over || state.closing) {
+                let in_flight = self.commit(&mut state);
+                self.await_company(&mut state, in_flight);
+            } else if free && state.closing {
+                return;
+            } else {
+                self.wake_committer.wait(&mut state);
+            }
+        }
+    }
+
+    /// Gives the callers that were just answered a moment to come back with their next appends.
+    ///
+    /// Otherwise they split into two groups that take turns, and each append waits for two syncs.
+    /// On a quick disk that is just as well: one group computes while the other syncs.
+    fn await_company(&self, state: &mut MutexGuard<'_, State>, in_flight: usize) {
+        if self.commits.is_quick() || in_flight == 1 {
+            return;
+        }
+        let sync = self.commits.usual();
+        let deadline = Instant::now() + sync / 2;
+        state.wanted = in_flight;
+        while state.filling.appends < state.wanted && !state.closing {
+            let before = state.filling.appends;
+            self.wake_committer.wait_for(state, sync / 8);
+            if state.filling.appends == before || Instant::now() >= deadline {
+                break;
+            }
+        }
+        state.wanted = 1;
+    }
+
+    /// Writes the filling group and answers its appends. Returns how many were in flight.
+    fn commit(&self, state: &mut MutexGuard<'_, State>) -> usize {
+        let frames = Vec::with_capacity(state.filling.frames.len().min(1 << 20) * 2);
+        let group = mem::replace(&mut state.filling, Group { frames, ..Group::default() });
+        let end = state.catalog.end;
+        state.writing = Some((end.position, group.outcome.clone()));
+        let snapshot = state.checkpoint_is_due().then(|| state.catalog.snapshot());
+        state.checkpointing |= snapshot.is_some();
+
+        let written = MutexGuard::unlocked(state, || {
+            let mut tail = self.tail.lock();
+            let tail = tail.as_mut().ok_or(StoreError::Closed)?;
+            self.commits.time(|| tail.commit(&group.frames, end)).inspect_err(|_| tail.abandon())
+        });
+        let written = written.map_err(|error| self.stop(state, error));
+        state.writing = None;
+        if written.is_ok() {
+            state.durable = end;
+            if snapshot.is_some() {
+                state.snapshot = snapshot;
+                self.wake_upkeep.notify_one();
+            }
+        }
+        let in_flight = group.appends + state.filling.appends;
+        state.lone_commits = if in_flight == 1 { state.lone_commits.saturating_add(1) } else { 0 };
+        MutexGuard::unlocked(state, || {
+            let _ = group.outcome.set(written);
+            self.changed.notify_waiters();
+        });
+        in_flight
+    }
+}
+
+impl State {
+    fn checkpoint_is_due(&self) -> bool {
+        !self.checkpointing && self.catalog.checkpoint_is_due()
+    }
+}
+
+/// Hands a lone append's group over, should the append not commit it: its future may be dropped.
+struct Unattended<'a> {
+    writer: &'a Writer,
+    outcome: &'a Outcome,
+}
+
+impl Drop for Unattended<'_> {
+    fn drop(&mut self) {
+        let mut state = self.writer.state.lock();
+        if Arc::ptr_eq(&state.filling.outcome, self.outcome) {
+            self.writer.hand_over(&mut state);
+        }
+    }
+}

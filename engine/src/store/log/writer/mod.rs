@@ -1,0 +1,307 @@
+//! The one writer of a log: checks appends, and gathers them into groups that share a sync.
+//!
+//! An append enters the catalog when it is accepted, before it is durable. So whoever learns
+//! anything from the catalog waits for that frame's commit before telling anyone.
+
+mod commit;
+mod upkeep;
+
+use std::{sync::Arc, thread::JoinHandle};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::sync::{Notify, SetOnce};
+
+use super::{
+    Result, StoreError,
+    catalog::{Catalog, Snapshot, Tip},
+    frame::{self, Outline, Place},
+    index::Unreadable,
+    indexer::Indexer,
+    pace::{Pace, offload},
+    recovery::Recovered,
+    segments::Segments,
+    tail::Tail,
+};
+use crate::{
+    Name,
+    store::{Append, OpenStreams},
+};
+
+/// Appends wait outside a group that has grown to this.
+const GROUP_BYTES: usize = 8 << 20;
+
+pub struct Writer {
+    pub segments: Arc<Segments>,
+    /// Notified after every commit, and when the writer stops.
+    pub changed: Notify,
+    state: Mutex<State>,
+    wake_committer: Condvar,
+    wake_upkeep: Condvar,
+    /// These two are taken away on closing. The indexer is locked before the state, never after.
+    tail: Mutex<Option<Tail>>,
+    indexer: Mutex<Option<Indexer>>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    commits: Pace,
+    lookups: Arc<Pace>,
+}
+
+struct State {
+    catalog: Catalog,
+    durable: Place,
+    /// The group that appends are joining.
+    filling: Group,
+    /// Where the group being written ends, and its outcome.
+    writing: Option<(u64, Outcome)>,
+    /// Appends that the committer wants in the group before it is woken.
+    wanted: usize,
+    /// Commits in a row during which only one append was in flight.
+    lone_commits: u32,
+    /// Whether a snapshot has been taken that is not saved yet.
+    checkpointing: bool,
+    /// That snapshot, from when it is durable until the upkeep thread takes it.
+    snapshot: Option<Snapshot>,
+    stopped: Option<StoreError>,
+    closing: bool,
+}
+
+#[derive(Default)]
+struct Group {
+    frames: Vec<u8>,
+    appends: usize,
+    /// Whether the committer thread is to write it. If not, its only append means to.
+    handed_over: bool,
+    outcome: Outcome,
+}
+
+type Outcome = Arc<SetOnce<Result<()>>>;
+
+impl State {
+    fn check_open(&self) -> Result<()> {
+        if self.closing { Err(StoreError::Closed) } else { Ok(()) }
+    }
+
+    fn accept(&mut self, append: &Append, tip: Tip) {
+        let (catalog, group) = (&mut self.catalog, &mut self.filling);
+        let position = catalog.end.position;
+        let outline =
+            Outline { position, previous: tip.position, starts_commit: group.appends == 0 };
+        catalog.end = frame::encode(&mut group.frames, catalog.log, outline, append);
+        let versions = append.version..append.version + append.events.len() as u64;
+        catalog.tips.insert(append.stream.clone(), tip.after(position, versions, append.listing));
+        group.appends += 1;
+    }
+}
+
+/// What an append has to wait for.
+enum Admission {
+    Joined(Outcome),
+    Alone(Outcome),
+    NoRoomUntil(Option<Outcome>),
+    Conflict { length: u64, proven_by: Option<Outcome> },
+}
+
+impl Writer {
+    pub fn start(recovered: Recovered) -> Result<Arc<Self>> {
+        let Recovered { segments, catalog, indexer, tail } = recovered;
+        let state = State {
+            durable: catalog.end,
+            catalog,
+            filling: Group::default(),
+            writing: None,
+            wanted: 1,
+            lone_commits: 0,
+            checkpointing: false,
+            snapshot: None,
+            stopped: None,
+            closing: false,
+        };
+        let writer = Arc::new(Self {
+            segments,
+            changed: Notify::new(),
+            state: Mutex::new(state),
+            wake_committer: Condvar::new(),
+            wake_upkeep: Condvar::new(),
+            tail: Mutex::new(Some(tail)),
+            indexer: Mutex::new(Some(indexer)),
+            threads: Mutex::default(),
+            commits: Pace::default(),
+            lookups: Arc::default(),
+        });
+        writer.spawn("sagafold-commit", Self::commit_groups)?;
+        writer.spawn("sagafold-index", Self::keep_up)?;
+        Ok(writer)
+    }
+
+    fn spawn(self: &Arc<Self>, name: &str, work: fn(&Self)) -> Result<()> {
+        let writer = self.clone();
+        match std::thread::Builder::new().name(name.into()).spawn(move || work(&writer)) {
+            Ok(thread) => self.threads.lock().push(thread),
+            Err(error) => {
+                self.close()?;
+                return Err(StoreError::unavailable(self.segments.folder.place(), error));
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn append(self: &Arc<Self>, append: &Append) -> Result<()> {
+        append.check()?;
+        let Append { stream, version: expected, .. } = append;
+        loop {
+            match self.with_tip(stream, |state, tip| self.admit(state, append, tip)).await?? {
+                Admission::Joined(outcome) => return outcome.wait().await.clone(),
+                Admission::Alone(outcome) => return self.commit_alone(outcome).await,
+                Admission::NoRoomUntil(outcome) => settled(outcome).await?,
+                Admission::Conflict { length, proven_by } => {
+                    settled(proven_by).await?;
+                    let (stream, expected) = (stream.clone(), *expected);
+                    return Err(StoreError::Conflict { stream, expected, length });
+                }
+            }
+        }
+    }
+
+    fn admit(&self, state: &mut State, append: &Append, tip: Tip) -> Result<Admission> {
+        if let Some(error) = &state.stopped {
+            return Err(error.clone());
+        }
+        if tip.length != append.version {
+            let proven_by = self.commit_of_tip(state, tip);
+            return Ok(Admission::Conflict { length: tip.length, proven_by });
+        }
+        if state.filling.frames.len() >= GROUP_BYTES {
+            return Ok(Admission::NoRoomUntil(self.commit_of(state, state.catalog.end.position)));
+        }
+        state.accept(append, tip);
+        let outcome = state.filling.outcome.clone();
+        if self.may_commit_alone(state) {
+            return Ok(Admission::Alone(outcome));
+        }
+        self.hand_over(state);
+        Ok(Admission::Joined(outcome))
+    }
+
+    pub fn durable(&self) -> Result<Place> {
+        let state = self.state.lock();
+        state.check_open().map(|()| state.durable)
+    }
+
+    /// The stream's tip, and a position past it up to which the log is durable.
+    pub async fn tip(self: &Arc<Self>, stream: &Name) -> Result<(Tip, u64)> {
+        let found = self.with_tip(stream, |state, tip| (tip, self.commit_of_tip(state, tip)));
+        let (tip, commit) = found.await?;
+        settled(commit).await?;
+        Ok((tip, self.durable()?.position))
+    }
+
+    pub async fn open_streams(self: &Arc<Self>) -> Result<OpenStreams> {
+        let writer = self.clone();
+        let (open, commit) = offload(move || {
+            let state = &mut *writer.state.lock();
+            state.check_open()?;
+            Ok((state.catalog.open_streams(), writer.commit_of(state, state.catalog.end.position)))
+        })
+        .await?;
+        settled(commit).await.map(|()| open)
+    }
+
+    /// Calls `act` with the state locked and the stream's present tip.
+    async fn with_tip<T>(
+        self: &Arc<Self>,
+        stream: &Name,
+        act: impl FnOnce(&mut State, Tip) -> T,
+    ) -> Result<T> {
+        let mut looked_up = None;
+        loop {
+            let index = {
+                let mut state = self.state.lock();
+                state.check_open()?;
+                let Catalog { tips, index, log, .. } = &state.catalog;
+                // A stream that changed during a lookup is among the tips, unless the index grew.
+                let tip = (tips.get(stream).copied())
+                    .or_else(|| index.rules_out(*log, stream).then(Tip::default))
+                    .or(looked_up.and_then(|(at, tip)| (at == index.covers).then_some(tip)));
+                match tip {
+                    Some(tip) => return Ok(act(&mut state, tip)),
+                    None => index.clone(),
+                }
+            };
+            let (writer, name, searched) = (self.clone(), stream.clone(), index.clone());
+            match self.lookups.run(move || searched.find(&writer.segments, &name)).await? {
+                Ok(tip) => looked_up = Some((index.covers, tip)),
+                Err(Unreadable) => {
+                    let (writer, name) = (self.clone(), stream.clone());
+                    offload(move || writer.mend_index(&name)).await?;
+                }
+            }
+        }
+    }
+
+    fn commit_of_tip(&self, state: &mut State, tip: Tip) -> Option<Outcome> {
+        self.commit_of(state, if tip.length == 0 { 0 } else { tip.position + 1 })
+    }
+
+    /// The commit that will make the log durable up to `position`, unless it already is.
+    fn commit_of(&self, state: &mut State, position: u64) -> Option<Outcome> {
+        match &state.writing {
+            _ if position <= state.durable.position => None,
+            Some((end, outcome)) if position <= *end => Some(outcome.clone()),
+            _ => {
+                self.hand_over(state);
+                Some(state.filling.outcome.clone())
+            }
+        }
+    }
+
+    /// Refuses all appends from now on: after a failed sync, nobody knows what the disk holds.
+    fn stop(&self, state: &mut MutexGuard<'_, State>, error: StoreError) -> StoreError {
+        let error = match error {
+            StoreError::Unavailable { place, cause } => {
+                StoreError::Stopped { place, cause: cause.to_string() }
+            }
+            StoreError::Unusable { place, problem } => {
+                StoreError::Stopped { place, cause: problem }
+            }
+            other => other,
+        };
+        tracing::error!(%error, "the log stopped writing");
+        let error = state.stopped.get_or_insert(error).clone();
+        let outcome = state.filling.outcome.clone();
+        MutexGuard::unlocked(state, || _ = outcome.set(Err(error.clone())));
+        error
+    }
+
+    /// Commits what was accepted, leaves the files tidy, and lets go of the lock. It blocks.
+    pub fn close(&self) -> Result<()> {
+        // Held throughout, so that a second caller also returns only when the lock is free.
+        let mut threads = self.threads.lock();
+        self.state.lock().closing = true;
+        self.wake_committer.notify_one();
+        self.wake_upkeep.notify_one();
+        threads.drain(..).for_each(|thread| _ = thread.join());
+        self.changed.notify_waiters();
+
+        let indexer = self.indexer.lock().take();
+        let (Some(mut indexer), Some(mut tail)) = (indexer, self.tail.lock().take()) else {
+            return Ok(());
+        };
+        let mut state = self.state.lock();
+        if let Some(error) = &state.stopped {
+            return Err(error.clone());
+        }
+        let snapshot = (indexer.unsaved || state.checkpointing).then(|| state.catalog.snapshot());
+        drop(state);
+        tail.settle()?;
+        if let Some(snapshot) = snapshot {
+            indexer.checkpoint(snapshot)?;
+        }
+        indexer.abandon_merge()
+    }
+}
+
+async fn settled(commit: Option<Outcome>) -> Result<()> {
+    match commit {
+        Some(outcome) => outcome.wait().await.clone(),
+        None => Ok(()),
+    }
+}
