@@ -13,7 +13,7 @@
 # own folder, and prints nothing but `export` lines.
 set -euo pipefail
 
-SERVERS=(postgres)
+SERVERS=(postgres rabbitmq)
 
 checkout=$(cd "$(dirname "$0")/.." && pwd | cksum | cut -d' ' -f1)
 home=$(realpath -m "${SAGAFOLD_SERVERS:-${TMPDIR:-/tmp}/sagafold-servers-$UID-$checkout}")
@@ -83,6 +83,64 @@ stop_postgres() {
     if [[ -e data/postmaster.pid ]] && postgres_tool pg_ctl -D data status; then
         postgres_tool pg_ctl -D data -m immediate -w stop
     fi
+}
+
+# Erlang listens on every interface unless told otherwise: in epmd, for distribution, and in the
+# short-lived nodes that RabbitMQ starts as it boots, which only ERL_AFLAGS reaches.
+start_rabbitmq() {
+    local server=/usr/lib/rabbitmq/bin/rabbitmq-server port
+    [[ -x $server ]] || fail "no RabbitMQ found; run: apt-get install rabbitmq-server"
+    if [[ ! -e exports ]]; then
+        port=$(free_port)
+        openssl rand -hex 12 >password
+        cat >rabbitmq.conf <<END
+listeners.tcp.1 = 127.0.0.1:$port
+default_user = sagafold
+default_pass = pw$(<password)
+END
+        cat >environment <<END
+HOME=$PWD
+ERL_AFLAGS=-kernel inet_dist_use_interface {127,0,0,1} -start_epmd false
+ERL_EPMD_ADDRESS=127.0.0.1
+ERL_EPMD_PORT=$(free_port)
+RABBITMQ_NODENAME=sagafold@localhost
+RABBITMQ_SERVER_START_ARGS=-sname sagafold@localhost +stbt u
+RABBITMQ_CONF_ENV_FILE=$PWD/none
+RABBITMQ_ADVANCED_CONFIG_FILE=$PWD/none.config
+RABBITMQ_CONFIG_FILE=$PWD/rabbitmq.conf
+RABBITMQ_ENABLED_PLUGINS_FILE=$PWD/plugins
+RABBITMQ_MNESIA_BASE=$PWD/data
+RABBITMQ_LOGS=-
+RABBITMQ_LOG_BASE=$PWD
+RABBITMQ_PID_FILE=$PWD/server.pid
+END
+        echo "export SAGAFOLD_TEST_RABBITMQ='amqp://sagafold:pw$(<password)@127.0.0.1:$port'" >exports
+    fi
+    if ! runs_here server.pid; then
+        local environment
+        mapfile -t environment <environment
+        runs_here epmd.pid || { env "${environment[@]}" epmd &>epmd.log & echo $! >epmd.pid; }
+        : >server.log
+        env "${environment[@]}" "$server" </dev/null &>server.log &
+        until grep -q "Server startup complete" server.log; do
+            kill -0 $! 2>/dev/null || fail "RabbitMQ did not start; see $PWD/server.log"
+            sleep 0.2
+        done
+    fi
+    cat exports
+}
+
+# Whether the file names a live process that was started from this folder.
+runs_here() {
+    [[ -s $1 ]] && grep -qsxzF "HOME=$PWD" "/proc/$(<"$1")/environ"
+}
+
+stop_rabbitmq() {
+    local file
+    for file in server.pid epmd.pid; do
+        ! runs_here $file || kill -KILL "$(<$file)"
+        while runs_here $file; do sleep 0.1; done
+    done
 }
 
 verb=${1:-}
