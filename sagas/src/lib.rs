@@ -12,6 +12,8 @@ mod db;
 mod extract;
 #[cfg(feature = "axum")]
 mod headers;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+pub mod outbox;
 mod outcome;
 
 pub use call::Call;

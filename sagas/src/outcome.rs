@@ -42,3 +42,13 @@ impl<E: std::error::Error + Send + Sync + 'static> From<E> for StepError {
         Self::Unknown(error.into())
     }
 }
+
+impl std::fmt::Display for StepError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Rejected(reason) => write!(f, "rejected: {reason}"),
+            Self::NotYet(message) => write!(f, "not yet: {message}"),
+            Self::Unknown(cause) => cause.fmt(f),
+        }
+    }
+}

@@ -92,17 +92,16 @@ pub async fn prune_some<DB: Database>(
     // PostgreSQL tests the outer condition again on a row that a compensation has just renewed.
     const PRUNE: Sql = Sql {
         postgres: "DELETE FROM sagafold_barrier
-            WHERE extract(epoch FROM now() - at) >= $1 AND key = ANY (ARRAY(
+            WHERE extract(epoch FROM now() - at) * 1000 >= $1 AND key = ANY (ARRAY(
                 SELECT key FROM sagafold_barrier
-                WHERE extract(epoch FROM now() - at) >= $1
+                WHERE extract(epoch FROM now() - at) * 1000 >= $1
                   AND (saga_id IS NULL OR saga_id NOT IN (SELECT unnest($2::text[])))
                 LIMIT 10000))",
         sqlite: "DELETE FROM sagafold_barrier WHERE rowid IN (
             SELECT rowid FROM sagafold_barrier
-            WHERE unixepoch() - unixepoch(at) >= $1
+            WHERE (unixepoch() - unixepoch(at)) * 1000 >= $1
               AND (saga_id IS NULL OR saga_id NOT IN (SELECT value FROM json_each($2)))
             LIMIT 10000)",
     };
-    let seconds = i64::try_from(age.as_secs()).unwrap_or(i64::MAX);
-    DB::execute(db, PRUNE, &[Arg::Int(seconds), Arg::Texts(open_sagas)]).await
+    DB::execute(db, PRUNE, &[age.into(), Arg::Texts(open_sagas)]).await
 }

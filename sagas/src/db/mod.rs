@@ -3,6 +3,7 @@
 mod handle;
 
 use std::future::Future;
+use std::time::Duration;
 
 use sqlx::Row as _;
 
@@ -32,11 +33,19 @@ pub enum Arg<'a> {
     Text(Option<&'a str>),
     Int(i64),
     Texts(&'a [&'a str]),
+    Ints(&'a [i64]),
 }
 
 impl<'a> From<&'a str> for Arg<'a> {
     fn from(text: &'a str) -> Self {
         Self::Text(Some(text))
+    }
+}
+
+/// In milliseconds.
+impl From<Duration> for Arg<'_> {
+    fn from(duration: Duration) -> Self {
+        Self::Int(i64::try_from(duration.as_millis()).unwrap_or(i64::MAX))
     }
 }
 
@@ -76,6 +85,7 @@ macro_rules! dialect {
                     Arg::Text(text) => query.bind(text),
                     Arg::Int(int) => query.bind(int),
                     Arg::Texts($items) => query.bind($list),
+                    Arg::Ints($items) => query.bind($list),
                 })
             }
 
