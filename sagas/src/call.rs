@@ -82,4 +82,14 @@ impl Call {
     pub fn saga_id(&self) -> Option<&str> {
         self.saga_id.as_deref()
     }
+
+    /// Refuses a call that asks for none of `ops`.
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
+    pub(crate) fn expect(&self, ops: &[Op]) -> crate::StepResult<()> {
+        #[derive(Debug, thiserror::Error)]
+        #[error("a {0:?} call reached a handler for {1:?}; check how the step is wired")]
+        struct WrongHandler(Op, Op);
+
+        if ops.contains(&self.op) { Ok(()) } else { Err(WrongHandler(self.op, ops[0]).into()) }
+    }
 }

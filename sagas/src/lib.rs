@@ -15,6 +15,8 @@ mod headers;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub mod outbox;
 mod outcome;
+#[cfg(feature = "postgres")]
+pub mod undo;
 
 pub use call::Call;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]

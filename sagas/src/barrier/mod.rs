@@ -67,7 +67,7 @@ pub async fn action<H: Handle, T: Serialize + DeserializeOwned>(
     call: &Call,
     work: impl AsyncFnOnce(&mut Connection<H>) -> StepResult<T>,
 ) -> StepResult<T> {
-    expect(call, &[Op::Action, Op::Commit])?;
+    call.expect(&[Op::Action, Op::Commit])?;
     let mut tx = db.enter().await?;
     if !marker::insert::<H::Db>(&mut tx, call, None).await? {
         return first_answer::<H::Db, T>(&mut tx, call).await;
@@ -107,7 +107,7 @@ pub async fn compensation<H: Handle, T: DeserializeOwned>(
     call: &Call,
     undo: impl AsyncFnOnce(&mut Connection<H>, T) -> StepResult<()>,
 ) -> StepResult<()> {
-    expect(call, &[Op::Compensate])?;
+    call.expect(&[Op::Compensate])?;
     let mut tx = db.enter().await?;
     if let Some(result) = marker::bar::<H::Db>(&mut tx, call).await? {
         undo(&mut tx, serde_json::from_str(&result)?).await?;
@@ -151,7 +151,7 @@ async fn first_answer<DB: Database, T: DeserializeOwned>(
     db: &mut DB::Connection,
     call: &Call,
 ) -> StepResult<T> {
-    match marker::read::<DB>(db, call).await?.ok_or(Misuse::Pruned)? {
+    match marker::read::<DB>(db, call).await?.ok_or(Pruned)? {
         Marker::Done(result) => Ok(serde_json::from_str(&result)?),
         Marker::Rejected(reason) => Err(StepError::reject(RawValue::from_string(reason)?)),
         Marker::Compensated => Err(StepError::reject(TOO_LATE)),
@@ -159,13 +159,5 @@ async fn first_answer<DB: Database, T: DeserializeOwned>(
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Misuse {
-    #[error("a {0:?} call reached the handler for {1:?}; check how the step is wired")]
-    WrongHandler(Op, Op),
-    #[error("the marker of a call in flight was pruned; prune with a greater age")]
-    Pruned,
-}
-
-fn expect(call: &Call, ops: &[Op]) -> Result<(), Misuse> {
-    if ops.contains(&call.op) { Ok(()) } else { Err(Misuse::WrongHandler(call.op, ops[0])) }
-}
+#[error("the marker of a call in flight was pruned; prune with a greater age")]
+struct Pruned;

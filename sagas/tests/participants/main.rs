@@ -4,3 +4,4 @@ mod barrier;
 mod outbox;
 mod rabbitmq;
 mod support;
+mod undo;
