@@ -22,7 +22,6 @@ pub fn copy(source: &Segments, end: Place, store: &Folder, sizes: Sizes) -> Resu
         return Err(directory::unusable(store, problem));
     }
     let folder = store.child(UNFINISHED);
-    store.create()?;
     folder.create()?;
     let lock = Lock::take(&folder)?.ok_or_else(|| StoreError::InUse { place: store.place() })?;
     let segments = Arc::new(Segments::create(folder, source.log, source.size)?);

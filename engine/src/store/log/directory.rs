@@ -29,9 +29,10 @@ fn inspect(store: &Folder) -> Result<Contents> {
     }
     // The head is first written after the first segment is durable. So that segment is lost.
     if let Some(file) = log.open(head::NAME)?
-        && envelope::unwrap::<()>(&file, &file.read(0, 64)?)?.is_some()
+        && file.len()? > 0
     {
-        return Ok(Contents::Log);
+        let ours = envelope::unwrap::<()>(&file, &file.read(0, head::BYTES)?)?.is_some();
+        return Ok(if ours { Contents::Log } else { Contents::Foreign(file.place()) });
     }
     let unfinished = [head::NAME.to_owned(), segments::name(0) + UNPUBLISHED];
     let within = within.iter().filter(|name| !unfinished.contains(name));
@@ -61,7 +62,7 @@ pub fn claim(store: &Folder, segment_bytes: u64) -> Result<(Segments, Lock)> {
     match inspect(store)? {
         // Refuses a newer format before anything is touched.
         Contents::Log => _ = Segments::open(log.clone())?,
-        Contents::Nothing => store.create().and_then(|()| log.create())?,
+        Contents::Nothing => log.create()?,
         Contents::Foreign(name) => {
             let problem = format!(
                 "it holds other files, such as {name:?}, and no store; \

@@ -45,12 +45,8 @@ impl Folder {
     pub fn create(&self) -> Result<()> {
         let Some(parent) = self.path.parent() else { return Ok(()) };
         let parent = self.at(parent);
-        let mut created = self.disk.create_dir(&self.path);
-        if created.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-            parent.create()?;
-            created = self.disk.create_dir(&self.path);
-        }
-        match created {
+        parent.create()?;
+        match self.disk.create_dir(&self.path) {
             // Its maker may have died before syncing. The parent need not be ours to open, though.
             Err(error) if error.kind() == ErrorKind::AlreadyExists => match parent.sync() {
                 Err(StoreError::Unusable { .. }) => Ok(()),
@@ -157,6 +153,7 @@ fn at(path: &Path) -> impl FnOnce(io::Error) -> StoreError {
             ErrorKind::PermissionDenied => "run as the store's owner, or grant access to it",
             ErrorKind::ReadOnlyFilesystem => "mount it for writing, or choose another directory",
             ErrorKind::NotADirectory => "a store is a directory, so name one",
+            ErrorKind::InvalidInput => "give a plain path on a file system that can sync",
             _ => return StoreError::unavailable(path.display(), error),
         };
         let (place, problem) = (path.display().to_string(), format!("{error}; {remedy}"));

@@ -13,7 +13,7 @@ use super::{
 };
 
 pub const NAME: &str = "head";
-const BYTES: usize = 64;
+pub const BYTES: usize = 64;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Head {

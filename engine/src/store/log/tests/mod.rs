@@ -1,11 +1,49 @@
-use std::sync::Arc;
+mod crashes;
+mod damage;
+mod files;
+mod format;
+mod reading;
+mod sim;
+mod workload;
+
+use std::{path::PathBuf, sync::Arc};
 
 use tempfile::TempDir;
 
+use self::{
+    sim::{Fault, SimDisk},
+    workload::{Contents, Workload, contents},
+};
 use super::*;
+use crate::store::{Listing, NewEvent, Record, read_stream};
 
 /// Small enough that a few appends span segments and reach the index.
 const TINY: Sizes = Sizes { segment: 1000, checkpoint: 400 };
+
+impl SimDisk {
+    fn store(&self) -> Folder {
+        Folder { disk: Arc::new(self.clone()), path: "/data/store".into() }
+    }
+
+    fn writer(&self) -> Result<EmbeddedLog> {
+        EmbeddedLog::write_to(&self.store(), TINY)
+    }
+
+    fn reader(&self) -> Result<EmbeddedLog> {
+        EmbeddedLog::read_from(&self.store(), TINY)
+    }
+
+    fn paths_ending(&self, suffix: &str) -> Vec<PathBuf> {
+        self.files().into_keys().filter(|path| path.to_string_lossy().ends_with(suffix)).collect()
+    }
+}
+
+/// An append of one event.
+fn note(stream: &str, version: u64, listing: Listing) -> Append {
+    let (id, time) = (ulid::Ulid::new(), chrono::DateTime::UNIX_EPOCH);
+    let event = NewEvent { id, time, kind: "Noted".into(), data: r#"{"note":"text"}"#.into() };
+    Append { stream: stream.into(), version, events: vec![event], listing }
+}
 
 mod contract {
     use super::*;
@@ -24,7 +62,6 @@ mod contract_with_constant_checkpoints {
     async fn empty_store() -> (Arc<dyn Store>, TempDir) {
         let dir = TempDir::new().unwrap();
         let sizes = Sizes { segment: 500_000, checkpoint: 1 };
-        let _ = TINY;
         (Arc::new(EmbeddedLog::write_to(&folder(dir.path()).unwrap(), sizes).unwrap()), dir)
     }
 
