@@ -113,7 +113,7 @@ async fn write(dir: &Path, callers: u64, sagas: u64, open: u64) -> Outcome {
 
 /// The mean time to write and sync one append's bytes over zeros, with no store at all.
 fn bare_sync(dir: &Path) -> Outcome<Duration> {
-    const WRITES: u32 = 500;
+    const WRITES: u32 = 1500;
     let mut file = tempfile::tempfile_in(dir)?;
     file.write_all(&vec![0; 1 << 18])?;
     file.sync_all()?;

@@ -7,7 +7,7 @@ use super::envelope::{put, take};
 use crate::{Name, store::NewEvent};
 
 /// A type's code is its place here, counting from 1. Part of the format: never change it.
-const KINDS: [&str; 23] = [
+const KINDS: [&str; 35] = [
     "StepStarted",
     "StepCompleted",
     "SagaStarted",
@@ -31,6 +31,18 @@ const KINDS: [&str; 23] = [
     "LockRequested",
     "LockGranted",
     "LockReleased",
+    "StartJoined",
+    "OutputPart",
+    "LookupMissed",
+    "FinishedEarly",
+    "StepBlocked",
+    "CancelRequested",
+    "RetryRequested",
+    "ResolveRequested",
+    "AbandonRequested",
+    "SagaPaused",
+    "SagaResumed",
+    "SagaAdopted",
 ];
 const KIND_BITS: u8 = 6;
 
@@ -49,7 +61,8 @@ pub fn put_stream(out: &mut Vec<u8>, name: &str) {
     // Parsing forgives lower case and overflow, which would not read back the same.
     let exact = |id: &Ulid| Some(&*id.array_to_str(&mut [0; ULID_LEN])) == suffix;
     if let Some(id) = suffix.and_then(|suffix| suffix.parse().ok()).filter(exact) {
-        return put(out, &(ULID_NAME, id.to_bytes()));
+        put(out, &ULID_NAME);
+        return out.extend(id.to_bytes());
     }
     let text = suffix.unwrap_or(name);
     put(out, &(text.len() << 1 | usize::from(suffix.is_some())));
@@ -61,7 +74,10 @@ pub fn take_stream(bytes: &mut &[u8]) -> Option<Name> {
     let form: usize = take(bytes)?;
     let mut spelled = [0; ULID_LEN];
     let text = match form {
-        ULID_NAME => Ulid::from_bytes(take(bytes)?).array_to_str(&mut spelled).as_bytes(),
+        ULID_NAME => {
+            let id = Ulid::from_bytes(bytes.split_off(..16)?.try_into().ok()?);
+            id.array_to_str(&mut spelled).as_bytes()
+        }
         _ => bytes.split_off(..form >> 1)?,
     };
     if form != ULID_NAME && form & 1 == 0 {
@@ -125,6 +141,7 @@ impl<'a> RawEvent<'a> {
         Some(Self { code, stamp, spelled_kind, data: take(bytes)? })
     }
 
+    #[inline]
     pub fn kind(&self) -> Option<Name> {
         match self.code.checked_sub(1) {
             Some(at) => KINDS.get(usize::from(at)).map(|kind| Name::new_static(kind)),
@@ -132,6 +149,7 @@ impl<'a> RawEvent<'a> {
         }
     }
 
+    #[inline]
     pub fn id_and_time(
         &self,
         before: Option<(Ulid, DateTime<Utc>)>,

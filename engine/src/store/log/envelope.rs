@@ -23,11 +23,13 @@ pub fn random() -> u64 {
 }
 
 /// Appends a value in postcard's encoding, where integers are LEB128 varints.
+#[inline]
 pub fn put(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
     postcard::to_io(value, out).expect("plain data serialises into memory");
 }
 
 /// Takes what [`put`] wrote off the front of `bytes`.
+#[inline]
 pub fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
     let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
     *bytes = rest;
@@ -39,9 +41,9 @@ pub fn wrap(log: LogId, body: &impl Serialize) -> Vec<u8> {
 }
 
 pub fn wrap_as(format: u32, log: LogId, body: &impl Serialize) -> Vec<u8> {
-    let mut encoded = Vec::new();
+    let mut encoded = Vec::with_capacity(32);
     put(&mut encoded, body);
-    let mut bytes = Vec::with_capacity(encoded.len() + 40);
+    let mut bytes = Vec::with_capacity(encoded.len() + 64);
     put(&mut bytes, &(MAGIC, format.to_le_bytes(), log.0.to_le_bytes(), encoded.len()));
     bytes.append(&mut encoded);
     bytes.extend(XxHash3_64::oneshot(&bytes).to_le_bytes());

@@ -1,6 +1,6 @@
 //! One append as it lies in the log: a tag, a length, a body and a checksum.
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -137,16 +137,23 @@ impl Frame {
     }
 
     /// Adds its events to `records`, sharing the read buffer. `None` if one makes no sense.
-    pub fn unpack(&self, records: &mut Vec<Record>) -> Option<()> {
-        let mut rest = &self.events[..];
+    pub fn unpack(self, records: &mut Vec<Record>) -> Option<()> {
+        let Self { stream, mut events, mut version, .. } = self;
+        let mut rest = &events[..];
         let mut before = None;
-        for version in self.version..self.length {
+        loop {
             let event = RawEvent::take(&mut rest)?;
             let (id, time) = event.id_and_time(before)?;
-            before = Some((id, time));
-            let (kind, data) = (event.kind()?, self.events.slice_ref(event.data));
-            records.push(Record { stream: self.stream.clone(), version, id, time, kind, data });
+            let kind = event.kind()?;
+            // Counting references is much of the cost of a read, so the last event takes these.
+            if rest.is_empty() {
+                events.advance(events.len() - event.data.len());
+                records.push(Record { stream, version, id, time, kind, data: events });
+                return Some(());
+            }
+            let data = events.slice_ref(event.data);
+            records.push(Record { stream: stream.clone(), version, id, time, kind, data });
+            (before, version) = (Some((id, time)), version + 1);
         }
-        Some(())
     }
 }

@@ -48,8 +48,8 @@ impl Pages {
                 Err(_) if !records.is_empty() => break,
                 frame => frame?,
             };
-            self.unpack(&frame, &mut records)?;
             place = frame.end;
+            self.unpack(frame, &mut records)?;
         }
         Ok(LogPage { records, cursor: place.cursor(), more: place != end })
     }
@@ -71,20 +71,24 @@ impl Pages {
                 (frames, bytes) = (Vec::new(), 0);
             }
             (length, position) = (frame.version, frame.outline.previous);
+            if length > from + 1 {
+                window.expect_before(frame.outline, length - from)?;
+            }
             bytes += frame.size();
             frames.push(frame);
         }
         let page_end = frames.first().map_or(tip.length, |frame| frame.length);
         let mut records = Vec::with_capacity((page_end - length) as usize);
-        for frame in frames.iter().rev() {
+        for frame in frames.into_iter().rev() {
             self.unpack(frame, &mut records)?;
         }
         records.retain(|record| record.version >= from);
         Ok(StreamPage { records, more: page_end < tip.length })
     }
 
-    fn unpack(&self, frame: &Frame, records: &mut Vec<Record>) -> Result<()> {
-        let senseless = || self.segments.damaged(frame.outline.position, "an event makes no sense");
+    fn unpack(&self, frame: Frame, records: &mut Vec<Record>) -> Result<()> {
+        let position = frame.outline.position;
+        let senseless = || self.segments.damaged(position, "an event makes no sense");
         frame.unpack(records).ok_or_else(senseless)
     }
 

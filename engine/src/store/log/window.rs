@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::{
     Result,
-    frame::{self, Frame},
+    frame::{self, Frame, Outline},
     segments::Segments,
 };
 
@@ -12,6 +12,9 @@ use super::{
 pub const SCAN_BYTES: usize = 256 << 10;
 /// Bytes to read at once for a single frame, which most fit in.
 const PROBE_BYTES: usize = 512;
+/// Frames this close together are cheaper to read at once, with what lies between them.
+const NEAR_BYTES: u64 = 2 << 10;
+const MOST_BACKWARD_BYTES: u64 = 32 << 10;
 
 pub const BAD_FRAME: &str = "a committed append fails its checksum, or is cut off";
 
@@ -50,6 +53,17 @@ impl<'a> Window<'a> {
     pub fn holds(&self, position: u64) -> bool {
         let rest = self.offset(position, 0).map_or(&[][..], |at| &self.buffer[at..]);
         frame::size(rest).is_some_and(|size| size <= rest.len())
+    }
+
+    /// Prepares to go back from a frame through up to `count` earlier ones of its stream.
+    pub fn expect_before(&mut self, frame: Outline, count: u64) -> Result<()> {
+        let distance = frame.position - frame.previous;
+        if distance <= NEAR_BYTES && !self.holds(frame.previous) {
+            let length =
+                distance.saturating_mul(count).min(MOST_BACKWARD_BYTES).min(frame.position);
+            self.cover(frame.position - length, length as usize)?;
+        }
+        Ok(())
     }
 
     /// Visits the committed frames from `position` to the limit.
