@@ -16,7 +16,7 @@ use crate::{
     store::{Cursor, LogPage, Record, StreamPage},
 };
 
-const STREAM_PAGE_BYTES: usize = SCAN_BYTES;
+const STREAM_PAGE_BYTES: usize = 256 << 10;
 /// Enough for 16 GiB of streams being read at once.
 const MOST_WAYPOINTS: usize = 1 << 16;
 
@@ -40,7 +40,7 @@ impl Pages {
             return Err(StoreError::BadCursor);
         }
         let bytes = (end.position - place.position).min(SCAN_BYTES as u64) as usize;
-        let mut records = Vec::with_capacity(bytes / 80);
+        let mut records = Vec::with_capacity(bytes / 72);
         let mut window = Window::scanning(&self.segments, end.position);
         while place != end && (records.is_empty() || window.holds(place.position)) {
             let frame = match window.frame(place.position) {

@@ -8,8 +8,8 @@ use super::{
     segments::Segments,
 };
 
-/// Bytes to read at once when going through the log. Records made of them still fit in L2 cache.
-pub const SCAN_BYTES: usize = 256 << 10;
+/// Bytes to read at once when going through the log. Records made of them stay in the CPU's cache.
+pub const SCAN_BYTES: usize = 64 << 10;
 /// Bytes to read at once for a single frame, which most fit in.
 const PROBE_BYTES: usize = 512;
 /// Frames this close together are cheaper to read at once, with what lies between them.

@@ -1,6 +1,10 @@
 //! Group commit: who writes a group, and when.
 
-use std::{mem, sync::Arc, time::Instant};
+use std::{
+    mem,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::MutexGuard;
 
@@ -8,6 +12,10 @@ use super::{Group, Outcome, Result, State, StoreError, Writer};
 
 /// Lone commits in a row after which the next append is expected to be alone too.
 const LONE_COMMITS: u32 = 3;
+/// About what a caller computes between two appends.
+const CALLER_TURN: Duration = Duration::from_micros(4);
+/// About how long a sleeping thread takes to wake. A shorter lull in appends says nothing.
+const LEAST_LULL: Duration = Duration::from_micros(50);
 
 impl Writer {
     /// Leaves the filling group to the committer thread.
@@ -64,17 +72,18 @@ impl Writer {
     /// Gives the callers that were just answered a moment to come back with their next appends.
     ///
     /// Otherwise they split into two groups that take turns, and each append waits for two syncs.
-    /// On a quick disk that is just as well: one group computes while the other syncs.
+    /// With more callers than can come back in the time of one sync, that is just as well: one
+    /// group computes while the other syncs.
     fn await_company(&self, state: &mut MutexGuard<'_, State>, in_flight: usize) {
-        if self.commits.is_quick() || in_flight == 1 {
+        if in_flight == 1 {
             return;
         }
         let sync = self.commits.usual();
         let deadline = Instant::now() + sync / 2;
-        state.wanted = in_flight;
+        state.wanted = in_flight.min(sync.div_duration_f32(CALLER_TURN) as usize);
         while state.filling.appends < state.wanted && !state.closing {
             let before = state.filling.appends;
-            self.wake_committer.wait_for(state, sync / 8);
+            self.wake_committer.wait_for(state, LEAST_LULL.max(sync / 8));
             if state.filling.appends == before || Instant::now() >= deadline {
                 break;
             }
