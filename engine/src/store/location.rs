@@ -9,6 +9,8 @@ use std::{
     time::Duration,
 };
 
+#[cfg(any(feature = "eventstore", feature = "postgres"))]
+use super::server::Access;
 use super::{EmbeddedLog, Store, StoreError};
 
 /// Where a store is. Make one from a string or a path; printing it never shows a password.
@@ -37,7 +39,9 @@ impl Location {
             Self::Directory(dir) => Ok(Arc::new(EmbeddedLog::open(dir, wait).await?)),
             Self::Export(_) => Err(self.unusable("an export can only be read; import it first")),
             #[cfg(feature = "postgres")]
-            Self::Postgres(url) => super::postgres::open(url, super::server::Access::Write).await,
+            Self::Postgres(url) => super::postgres::open(url, Access::Write).await,
+            #[cfg(feature = "eventstore")]
+            Self::EventStore(url) => super::eventstore::open(url, Access::Write).await,
             _ => Err(self.unsupported()),
         }
     }
@@ -47,7 +51,9 @@ impl Location {
         match self {
             Self::Directory(dir) => Ok(Arc::new(EmbeddedLog::open_read_only(dir).await?)),
             #[cfg(feature = "postgres")]
-            Self::Postgres(url) => super::postgres::open(url, super::server::Access::Read).await,
+            Self::Postgres(url) => super::postgres::open(url, Access::Read).await,
+            #[cfg(feature = "eventstore")]
+            Self::EventStore(url) => super::eventstore::open(url, Access::Read).await,
             _ => Err(self.unsupported()),
         }
     }
@@ -55,7 +61,7 @@ impl Location {
     fn unsupported(&self) -> StoreError {
         self.unusable(match self {
             Self::Postgres(_) => "turn on the `postgres` feature of the sagafold crate",
-            Self::EventStore(_) => "this build has no EventStoreDB store",
+            Self::EventStore(_) => "turn on the `eventstore` feature of the sagafold crate",
             Self::Export(_) => "this build cannot read exports",
             _ => "give a directory, a .jsonl file, or a postgres://, http:// or https:// URL",
         })

@@ -2,6 +2,8 @@
 
 pub mod contract;
 mod error;
+#[cfg(feature = "eventstore")]
+mod eventstore;
 mod location;
 mod log;
 mod memory;
@@ -10,7 +12,7 @@ mod postgres;
 mod reading;
 mod record;
 mod roster;
-#[cfg(feature = "postgres")]
+#[cfg(any(feature = "eventstore", feature = "postgres"))]
 mod server;
 
 pub use error::StoreError;
