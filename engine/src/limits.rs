@@ -39,3 +39,31 @@ pub const APPEND_BYTES: usize = 4 * MIB;
 
 /// Events in one append.
 pub const APPEND_EVENTS: usize = 4096;
+
+/// Input that is malformed or past a limit. The text gives the cause and the remedy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidInput(pub(crate) String);
+
+/// Checks the name of a saga, step or signal. An `Err` gives the cause and the remedy.
+pub(crate) fn check_name(what: &str, name: &str) -> Result<(), String> {
+    check_text(what, name, NAME_BYTES)
+}
+
+/// Checks an id or a key.
+pub(crate) fn check_id(what: &str, id: &str) -> Result<(), String> {
+    check_text(what, id, ID_BYTES)
+}
+
+fn check_text(what: &str, text: &str, most: usize) -> Result<(), String> {
+    let size = text.len();
+    if size > most {
+        Err(format!("{what} is {size} bytes long; shorten it to at most {most}, or use a hash"))
+    } else if text.trim().is_empty() {
+        Err(format!("{what} is empty; give it 1 to {most} bytes of text"))
+    } else if text.contains(char::is_control) {
+        Err(format!("{what} holds a control character, such as a line break; remove it"))
+    } else {
+        Ok(())
+    }
+}

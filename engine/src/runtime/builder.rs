@@ -1,0 +1,141 @@
+//! Setting an engine up, and opening it on a store.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::SubsecRound;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use ulid::Ulid;
+
+use super::catalog::Catalog;
+use super::core::{Clock, Core};
+use super::crew::{Crew, keep_beating};
+use super::follower::Follower;
+use super::sweep::{fire_timers, sweep};
+use super::{Engine, Error, Incompatibility, deploy};
+use crate::define::{AnyApp, Definition, Saga};
+use crate::history::{self, Custody, Plans};
+use crate::model::Time;
+use crate::store::{Location, Store};
+
+/// The shortest interval of a background task, so that a zero does not spin.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
+
+/// An engine's sagas and settings. [`Engine::builder`] makes one.
+#[must_use]
+pub struct EngineBuilder<App> {
+    app: AnyApp,
+    sagas: Vec<Arc<Definition>>,
+    max_running: usize,
+    sweep_every: Duration,
+    predecessor: Duration,
+    lease: Duration,
+    clock: Clock,
+    app_type: PhantomData<fn(App)>,
+}
+
+impl<App: Send + Sync + 'static> EngineBuilder<App> {
+    pub(super) fn new(app: Arc<App>) -> Self {
+        Self {
+            app,
+            sagas: Vec::new(),
+            max_running: 10_000,
+            sweep_every: Duration::from_secs(60),
+            predecessor: Duration::from_secs(10),
+            lease: Duration::from_secs(5),
+            clock: Arc::new(history::now),
+            app_type: PhantomData,
+        }
+    }
+
+    /// Registers a saga, and the children that it starts.
+    pub fn saga<I, O>(mut self, saga: &Saga<App, I, O>) -> Self {
+        self.sagas.push(Arc::clone(&saga.definition));
+        self
+    }
+
+    /// How many sagas may run at once; 10,000 by default. Past that, starts, timers and recovery
+    /// wait their turn. A saga that waits for a time, a signal, a lock or a child does not count.
+    pub fn max_running(self, sagas: usize) -> Self {
+        Self { max_running: sagas.clamp(1, Semaphore::MAX_PERMITS), ..self }
+    }
+
+    /// How often to look for open sagas that nobody is driving; every minute by default.
+    pub fn sweep_every(self, interval: Duration) -> Self {
+        Self { sweep_every: interval.max(SHORTEST_INTERVAL), ..self }
+    }
+
+    /// How long [`open`](Self::open) waits for another process to let go of an embedded store; 10
+    /// seconds by default.
+    pub fn wait_for_predecessor(self, patience: Duration) -> Self {
+        Self { predecessor: patience, ..self }
+    }
+
+    /// On a shared store, how long a worker may be silent before others take its sagas; 5 seconds
+    /// by default. Give all workers the same.
+    pub fn lease(self, lease: Duration) -> Self {
+        Self { lease: lease.max(SHORTEST_INTERVAL), ..self }
+    }
+
+    /// Replaces the system's clock, for tests in virtual time.
+    pub fn clock(self, now: impl Fn() -> Time + Send + Sync + 'static) -> Self {
+        Self { clock: Arc::new(move || now().trunc_subsecs(6)), ..self }
+    }
+
+    /// Finds the open sagas in a store that this build might not be able to finish. Run it before
+    /// deploying; it only reads, so the old build can be running.
+    pub async fn check(&self, store: &dyn Store) -> Result<Vec<Incompatibility>, Error> {
+        deploy::check(&Catalog::new(&self.sagas)?, store).await
+    }
+
+    /// Opens the store at a directory or URL, creating it if need be, and resumes its open sagas.
+    pub async fn open(self, store: impl Into<Location>) -> Result<Engine, Error> {
+        let store = store.into().open(self.predecessor).await?;
+        self.open_store(store).await
+    }
+
+    /// Opens the engine on a store of your own, and resumes its open sagas.
+    pub async fn open_store(self, store: Arc<dyn Store>) -> Result<Engine, Error> {
+        let catalog = Catalog::new(&self.sagas)?;
+        let custody = Custody::of(&*store).await?;
+        if custody == Custody::Importing {
+            return Err(Error::Importing);
+        }
+        let namespace = history::ensure_namespace(&*store, Ulid::new()).await?;
+        let plans = Plans::default();
+        for definition in catalog.definitions() {
+            plans.save(&*store, &definition.plan).await?;
+        }
+        let open = store.open_streams().await?;
+        let core = Arc::new(Core {
+            crew: store.roster().map(|_| Crew::new(self.lease)),
+            store,
+            plans,
+            catalog,
+            app: self.app,
+            namespace,
+            clock: self.clock,
+            registry: Default::default(),
+            places: Arc::new(Semaphore::new(self.max_running)),
+            follower: Follower::new(),
+            held: (custody == Custody::Held).into(),
+            sweep_every: self.sweep_every,
+            sweep_now: Default::default(),
+            mode: Default::default(),
+            runtime: Handle::current(),
+            chores: Default::default(),
+        });
+        // From here on, dropping the engine stops whatever has been spawned.
+        let engine = Engine::new(Arc::clone(&core));
+        if let (Some(crew), Some(roster)) = (&core.crew, core.store.roster()) {
+            crew.beat(&core, roster).await?;
+            core.spawn_chore(keep_beating(Arc::clone(&core)));
+            core.follower.start(&core, Some(open.clone()));
+        }
+        core.spawn_chore(fire_timers(Arc::clone(&core)));
+        core.spawn_chore(sweep(Arc::clone(&core), open));
+        Ok(engine)
+    }
+}

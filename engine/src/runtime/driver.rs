@@ -1,0 +1,330 @@
+//! The task that drives one saga: read, decide, append, call, and again.
+//!
+//! Recovery is this same loop. It begins by reading whatever the stream already holds.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+use smallvec::SmallVec;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::sleep;
+
+use super::Error;
+use super::calls::{Calls, contained};
+use super::catalog::Binding;
+use super::core::{Core, Mode, RETRY_PAUSE};
+use super::errands::Errands;
+use super::gate::Pass;
+use super::host::Prepared;
+use super::journal::Journal;
+use super::message::{Command, Message, News, Watcher};
+use super::registry::{Mailbox, Parked};
+use super::turn::{Answer, Turn};
+use crate::Name;
+use crate::history::{Entry, saga_stream};
+use crate::model::data::Target;
+use crate::model::{Input, State, Time, later, until};
+use crate::store::StoreError;
+
+/// How long an idle saga stays in memory, in case more comes. Each event of its history adds a
+/// millisecond, which keeps the cost of reading it again a small share of the time.
+const LINGER: Duration = Duration::from_millis(20);
+
+pub(super) struct Driver {
+    core: Arc<Core>,
+    id: Name,
+    stream: Name,
+    mailbox: Arc<Mailbox>,
+    entry: Entry,
+    binding: Option<Arc<Binding>>,
+    knowledge: Knowledge,
+    /// Kept until their events are durable, so that they can be decided again after a conflict.
+    commands: Vec<Command>,
+    watchers: Vec<Watcher>,
+    passes: Vec<Pass>,
+    place: Option<OwnedSemaphorePermit>,
+    calls: Calls,
+    errands: Option<Box<Errands>>,
+    /// It was offered the saga of a lost worker, so that worker's loss is no news.
+    offered: bool,
+    /// The store was held at its last turn, so the sweep that follows a release must wake it.
+    held: bool,
+    left: bool,
+}
+
+/// How `entry` relates to the stream.
+#[derive(Clone, Copy, PartialEq)]
+enum Knowledge {
+    /// Nothing was read yet. A start takes the stream for empty, and lets the append prove it.
+    Untried,
+    Behind,
+    Current,
+}
+
+impl Driver {
+    pub fn new(core: Arc<Core>, id: Name, mailbox: Arc<Mailbox>) -> Self {
+        Self {
+            stream: saga_stream(&id),
+            core,
+            id,
+            mailbox,
+            entry: Entry::Vacant,
+            binding: None,
+            knowledge: Knowledge::Untried,
+            commands: Vec::new(),
+            watchers: Vec::new(),
+            passes: Vec::new(),
+            place: None,
+            calls: Calls::default(),
+            errands: None,
+            offered: false,
+            held: false,
+            left: false,
+        }
+    }
+
+    pub async fn run(mut self) {
+        while !self.left && self.core.mode() != Mode::Halted {
+            self.collect();
+            match self.turn().await {
+                Ok(wake) => self.rest(wake).await,
+                Err(Error::Store(StoreError::Conflict { .. })) => self.forget(),
+                Err(error) => Box::pin(self.stumble(error)).await,
+            }
+        }
+    }
+
+    fn collect(&mut self) {
+        for message in self.mailbox.messages.lock().drain(..) {
+            match message {
+                Message::Command(command) => self.commands.push(command),
+                Message::Watch(watcher) => self.watchers.push(watcher),
+                Message::Place(place) => self.place = Some(place),
+                Message::Pass(pass) => self.passes.push(pass),
+                Message::Behind => self.knowledge = Knowledge::Behind,
+                Message::Wake => {}
+            }
+        }
+    }
+
+    async fn turn(&mut self) -> Result<Option<Time>, Error> {
+        self.held = self.core.is_held();
+        let starts = self.commands.first().is_some_and(|command| command.opening.is_some());
+        let reads = match std::mem::replace(&mut self.knowledge, Knowledge::Current) {
+            Knowledge::Untried => !starts || self.held,
+            known => known == Knowledge::Behind,
+        };
+        if reads {
+            let read =
+                Box::pin(self.entry.catch_up(&*self.core.store, &self.core.plans, &self.stream));
+            beside_calls(read, &mut self.calls, &mut self.commands).await?;
+        }
+        let adopts = |command: &Command| matches!(command.input, Some(Input::Adopt { .. }));
+        let offered = self.commands.iter().any(adopts);
+        self.offered |= offered;
+
+        let mut turn = Turn {
+            journal: Journal::new(self.entry.length(), self.core.now()),
+            core: &self.core,
+            id: &self.id,
+            entry: &mut self.entry,
+            binding: &mut self.binding,
+            passes: &mut self.passes,
+            prepared: Prepared::default(),
+        };
+        let answers = self.commands.iter_mut().map(|command| turn.apply(command));
+        let answers: SmallVec<[Answer; 1]> = answers.collect::<Result<_, _>>()?;
+        let mut wake = None;
+        if turn.entry.state().is_some_and(|state| self.core.drives(state)) {
+            if reads || offered {
+                turn.interrupt_lost_calls(&self.calls)?;
+            }
+            wake = turn.advance()?;
+        }
+        let Turn { journal, prepared, .. } = turn;
+        self.passes.clear();
+        self.mailbox.length.store(self.entry.length(), Ordering::SeqCst);
+
+        let wrote = !journal.is_empty();
+        if wrote {
+            let write = journal.write(&*self.core.store, &self.stream);
+            beside_calls(write, &mut self.calls, &mut self.commands).await?;
+        } else if !reads
+            && self.core.crew.is_some()
+            && self.commands.iter().any(Command::is_outsider)
+        {
+            // No append has proved the state current, and another worker may have moved it on.
+            self.knowledge = Knowledge::Behind;
+            return Ok(None);
+        }
+        self.act(answers, prepared, wrote);
+        Ok(wake)
+    }
+
+    /// Does all that had to wait for the turn's events to be durable.
+    fn act(&mut self, answers: SmallVec<[Answer; 1]>, prepared: Prepared, wrote: bool) {
+        let mut ordered = false;
+        for (command, answer) in self.commands.drain(..answers.len()).zip(answers) {
+            ordered |= matches!(command.input, Some(Input::Order(_)));
+            command.reply.map(|reply| reply.send(answer));
+        }
+        prepared.calls.into_iter().for_each(|launch| self.calls.launch(launch));
+        self.tell_watchers();
+
+        let (Some(state), Some(binding)) = (self.entry.state(), &self.binding) else { return };
+        if self.core.drives(state) && state.plan().has_children() {
+            let errands = self.errands.get_or_insert_default();
+            errands.dispatch(&self.core, binding, state, prepared.children);
+        }
+        if wrote || ordered {
+            report_to_parent(&self.core, binding, state);
+        }
+    }
+
+    fn tell_watchers(&mut self) {
+        if self.watchers.is_empty() {
+            return;
+        }
+        let (news, is_last) = match &self.entry {
+            Entry::Vacant => (Err(Error::NotFound { id: self.id.clone() }), true),
+            Entry::Joined(join) => (Ok(News::Joined(join.into.clone())), true),
+            Entry::Saga(state) => {
+                let binding =
+                    self.binding.get_or_insert_with(|| self.core.catalog.bind(state.plan()));
+                let outcome = contained(|| state.outcome_with(binding.upcast()).transpose());
+                let Some(outcome) = outcome.transpose() else {
+                    return self.watchers.retain(|watcher| !watcher.reply.is_closed());
+                };
+                let (saga, status) = (state.saga().clone(), state.status());
+                (Ok(News::Settled { saga, status, outcome }), state.is_ended())
+            }
+        };
+        for watcher in self.watchers.extract_if(.., |watcher| is_last || !watcher.until_ended) {
+            _ = watcher.reply.send(news.clone());
+        }
+    }
+
+    /// Waits for something to do, and leaves if nothing comes.
+    async fn rest(&mut self, wake: Option<Time>) {
+        let mode = self.core.mode();
+        if !self.commands.is_empty() || mode == Mode::Halted {
+            return;
+        }
+        let errands = self.errands.as_deref_mut().filter(|errands| !errands.is_empty());
+        let open = self.entry.state().is_some_and(|state| !state.is_ended());
+        let busy = open && (!self.calls.is_empty() || (errands.is_some() && mode == Mode::Running));
+        if !busy && (!open || self.held || mode == Mode::Draining) {
+            return self.leave(None, None);
+        }
+        let linger = LINGER + Duration::from_millis(self.entry.length());
+        let (pause, then_leave) = match wake.map(|wake| until(wake, self.core.now())) {
+            // The wall clock may jump, so it is looked at again as often as the sweep runs.
+            pause if busy => (pause.map(|pause| pause.min(self.core.sweep_every)), false),
+            Some(pause) if pause <= linger => (Some(pause), false),
+            _ => (Some(linger), true),
+        };
+        tokio::select! {
+            biased;
+            () = self.calls.gather(&mut self.commands) => {}
+            Some(Some(())) = OptionFuture::from(errands.map(Errands::next)) => {}
+            () = self.mailbox.arrived.notified() => {}
+            Some(()) = OptionFuture::from(pause.map(|pause| async move { sleep(pause).await })) => {
+                if then_leave {
+                    self.leave(wake, None);
+                }
+            }
+        }
+    }
+
+    /// Drops a state that the store does not back.
+    fn forget(&mut self) {
+        self.mailbox.length.store(0, Ordering::SeqCst);
+        (self.entry, self.binding, self.errands) = (Entry::Vacant, None, None);
+        self.knowledge = Knowledge::Behind;
+    }
+
+    /// Deals with our own trouble, which is never the business's: nothing is rolled back for it.
+    async fn stumble(&mut self, error: Error) {
+        tracing::error!(id = %self.id, %error, "a saga cannot go on for now");
+        self.forget();
+        for command in self.commands.extract_if(.., |command| command.reply.is_some()) {
+            command.reply.map(|reply| reply.send(Err(error.clone())));
+        }
+        if !error.is_transient() {
+            for watcher in self.watchers.drain(..) {
+                _ = watcher.reply.send(Err(error.clone()));
+            }
+            self.commands.clear();
+            self.calls = Calls::default();
+            self.leave(None, Some(error));
+        } else if self.commands.is_empty() && self.calls.is_empty() {
+            self.leave(Some(later(self.core.now(), RETRY_PAUSE)), Some(error));
+        } else {
+            // Results that only this driver has are worth waiting out the outage for.
+            beside_calls(sleep(RETRY_PAUSE), &mut self.calls, &mut self.commands).await;
+        }
+    }
+
+    fn leave(&mut self, wake: Option<Time>, trouble: Option<Error>) {
+        let open = self.entry.state().filter(|state| !state.is_ended());
+        let foreign = open.and_then(|state| self.core.foreign_owner(state));
+        // A child's worker may die between storing its ending and reporting it.
+        let may_miss_a_report =
+            self.core.crew.is_some() && open.is_some_and(State::has_open_children);
+        self.left = self.core.registry.leave(&self.id, &self.mailbox, || {
+            (open.is_some() || trouble.is_some()).then(|| Parked {
+                wake,
+                length: self.entry.length(),
+                restless: self.held || (foreign.is_none() && may_miss_a_report),
+                foreign: foreign.clone(),
+                watchers: std::mem::take(&mut self.watchers),
+                trouble: trouble.map(Box::new),
+            })
+        });
+        if let (Some(crew), Some(owner), false) = (&self.core.crew, foreign, self.offered) {
+            crew.keep_an_eye_on(owner);
+        }
+    }
+}
+
+impl Drop for Driver {
+    /// Frees the seat however the task ends, so that a sweep can pick the saga up again.
+    fn drop(&mut self) {
+        while !self.left {
+            let unread = std::mem::take(&mut *self.mailbox.messages.lock());
+            drop(unread);
+            self.left = self.core.registry.leave(&self.id, &self.mailbox, || None);
+        }
+    }
+}
+
+/// Awaits `work` while the saga's calls go on, so that a slow store does not time them out.
+async fn beside_calls<T>(
+    work: impl Future<Output = T>,
+    calls: &mut Calls,
+    commands: &mut Vec<Command>,
+) -> T {
+    let mut work = pin!(work);
+    loop {
+        tokio::select! {
+            biased;
+            done = &mut work => return done,
+            () = calls.gather(commands) => {}
+        }
+    }
+}
+
+fn report_to_parent(core: &Arc<Core>, binding: &Binding, state: &State) {
+    let Some(parent) = &state.start().parent else { return };
+    let child = Target { step: parent.step.clone(), item: parent.item };
+    match contained(|| state.report(binding.upcast())) {
+        Ok(Some(report)) => {
+            core.send(&parent.id, [Message::Command(Input::Report(child, report).into())]);
+        }
+        Ok(None) => {}
+        Err(why) => tracing::error!(id = %state.id(), why, "a child's output cannot be read"),
+    }
+}

@@ -1,0 +1,134 @@
+//! Follows the global log, for what one saga's stream cannot tell: the order of lock requests and,
+//! on a shared store, what other workers do.
+
+use std::sync::{Arc, Once};
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::time::sleep;
+
+use super::Error;
+use super::core::{Core, RETRY_PAUSE};
+use super::message::Message;
+use super::registry::{Owner, Sighting};
+use crate::Name;
+use crate::history::{self, CUSTODY_STREAM, LockChange, saga_id};
+use crate::model::{Event, LockQueue};
+use crate::store::{Cursor, Listing, OpenStreams, Record};
+
+pub(super) struct Follower {
+    started: Once,
+    locks: Mutex<LockQueue>,
+}
+
+impl Follower {
+    pub fn new() -> Self {
+        Self { started: Once::new(), locks: Mutex::default() }
+    }
+
+    /// Begins to follow, from a listing at hand or from a new one.
+    pub fn start(&self, core: &Arc<Core>, from: Option<OpenStreams>) {
+        self.started.call_once(|| core.spawn_chore(follow(Arc::clone(core), from)));
+    }
+
+    /// The lock queue. An engine that is alone and takes no locks never pays for following.
+    pub fn locks(&self, core: &Arc<Core>) -> MutexGuard<'_, LockQueue> {
+        self.start(core, None);
+        self.locks.lock()
+    }
+}
+
+async fn follow(core: Arc<Core>, from: Option<OpenStreams>) {
+    let mut cursor = None;
+    loop {
+        let read = match cursor {
+            None => begin(&core, from.as_ref()).await,
+            Some(cursor) => read_on(&core, cursor).await,
+        };
+        match read {
+            Ok(reached) => cursor = Some(reached),
+            Err(error) => {
+                tracing::warn!(%error, "cannot follow the log; locks and other workers' sagas wait");
+                sleep(RETRY_PAUSE).await;
+            }
+        }
+    }
+}
+
+async fn begin(core: &Arc<Core>, from: Option<&OpenStreams>) -> Result<Cursor, Error> {
+    let listed;
+    let open = match from {
+        Some(open) => open,
+        None => {
+            listed = core.store.open_streams().await?;
+            &listed
+        }
+    };
+    let queue = history::locks_at(&*core.store, open).await?;
+    let waiting: Vec<_> = queue.sagas().into_iter().cloned().collect();
+    *core.follower.locks.lock() = queue;
+    for id in waiting.iter().filter(|id| core.registry.may_be_ours(id)) {
+        core.send(id, [Message::Wake]);
+        tokio::task::coop::consume_budget().await;
+    }
+    Ok(open.cursor)
+}
+
+async fn read_on(core: &Arc<Core>, cursor: Cursor) -> Result<Cursor, Error> {
+    let page = core.store.read_log(cursor).await?;
+    for record in &page.records {
+        // Reading the page again would queue its earlier requests twice, so go on past a bad event.
+        if let Err(error) = follow_locks(core, record).and_then(|()| follow_workers(core, record)) {
+            tracing::error!(%error, "an event of the log cannot be read");
+        }
+    }
+    if page.more {
+        tokio::task::yield_now().await;
+    } else if core.store.wait_for_log(page.cursor).await.is_err() {
+        sleep(RETRY_PAUSE).await;
+    }
+    Ok(page.cursor)
+}
+
+fn follow_locks(core: &Arc<Core>, record: &Record) -> Result<(), Error> {
+    if !record.kind.starts_with("Lock") {
+        return Ok(());
+    }
+    let mut queue = core.follower.locks.lock();
+    let concerned = match history::change_locks(&mut queue, record)? {
+        LockChange::Requested { id, impatient } if impatient || queue.ahead_of(&id).is_none() => {
+            vec![id]
+        }
+        LockChange::Released(promoted) => promoted,
+        _ => return Ok(()),
+    };
+    drop(queue);
+    for id in concerned.iter().filter(|id| core.registry.may_be_ours(id)) {
+        core.send(id, [Message::Wake]);
+    }
+    Ok(())
+}
+
+fn follow_workers(core: &Arc<Core>, record: &Record) -> Result<(), Error> {
+    let Some(crew) = &core.crew else { return Ok(()) };
+    if record.stream == CUSTODY_STREAM {
+        core.sweep_now.notify_one();
+    }
+    let Some(id) = saga_id(&record.stream).map(Name::from) else { return Ok(()) };
+    let names_a_worker = matches!(&*record.kind, "SagaStarted" | "SagaAdopted");
+    let owner = match names_a_worker.then(|| history::decode(record)).transpose()? {
+        // We know of what we started ourselves.
+        Some(Event::SagaStarted(it)) if it.worker.as_ref() == Some(&crew.me) => None,
+        Some(Event::SagaStarted(it)) => Some(Owner::Other(it.worker.unwrap_or_default())),
+        Some(Event::SagaAdopted(it)) if it.worker == crew.me => Some(Owner::Us),
+        Some(Event::SagaAdopted(it)) => Some(Owner::Other(it.worker)),
+        _ => None,
+    };
+    let other = if let Some(Owner::Other(worker)) = &owner { Some(worker.clone()) } else { None };
+    let ends = history::listing(&record.stream, [&*record.kind]) == Listing::Closed;
+    let settles = ends || record.kind == "SagaCommitted";
+    if core.registry.observe(&id, Sighting { length: record.version + 1, owner, settles, ends }) {
+        core.send(&id, [Message::Behind]);
+    }
+    other.into_iter().for_each(|worker| crew.keep_an_eye_on(worker));
+    Ok(())
+}

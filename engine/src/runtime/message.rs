@@ -1,0 +1,79 @@
+//! What can be sent to a saga's driver, and what comes back.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use super::Error;
+use super::catalog::Binding;
+use super::gate::Pass;
+use crate::Name;
+use crate::model::data::Started;
+use crate::model::{Delivery, Input, Outcome, Status};
+
+pub(super) enum Message {
+    Command(Command),
+    Watch(Watcher),
+    /// One of the engine's places for a running saga.
+    Place(OwnedSemaphorePermit),
+    /// Leave to make a call that a limit was holding back.
+    Pass(Pass),
+    /// Something that the saga waits on may have changed.
+    Wake,
+    /// Another writer has appended to its stream.
+    Behind,
+}
+
+/// Starts the saga if need be, then gives it an input. It is answered once that is durable.
+#[derive(Default)]
+pub(super) struct Command {
+    pub opening: Option<Opening>,
+    pub input: Option<Input>,
+    pub reply: Option<oneshot::Sender<Result<Receipt, Error>>>,
+}
+
+impl Command {
+    /// Whether it comes from outside the saga, which may know of events that the driver does not.
+    pub fn is_outsider(&self) -> bool {
+        !matches!(self.input, Some(Input::Returned(..)))
+    }
+}
+
+impl From<Input> for Command {
+    fn from(input: Input) -> Self {
+        Self { input: Some(input), ..Self::default() }
+    }
+}
+
+pub(super) struct Opening {
+    pub binding: Arc<Binding>,
+    pub started: Box<Started>,
+    /// Another worker that should drive it.
+    pub hand_to: Option<Name>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Receipt {
+    Created,
+    Done,
+    Delivered(Delivery),
+    /// The id means this other saga, and the command was not applied to it.
+    Joined(Name),
+}
+
+/// Someone who awaits a saga's outcome, or its ending.
+pub(super) struct Watcher {
+    pub until_ended: bool,
+    pub reply: oneshot::Sender<Result<News, Error>>,
+}
+
+#[derive(Clone)]
+pub(super) enum News {
+    /// The outcome is an `Err` if its values cannot be upcast.
+    Settled {
+        saga: Name,
+        status: Status,
+        outcome: Result<Outcome, String>,
+    },
+    Joined(Name),
+}

@@ -1,0 +1,35 @@
+//! The runtime: it carries the model's decisions out against a store and the application's code.
+//!
+//! Each saga with something to do has one task, its [`driver`]. A saga with nothing to do has no
+//! task and no state in memory, only a line in the [`registry`].
+
+mod builder;
+mod calls;
+mod catalog;
+mod core;
+mod crew;
+mod dedup;
+mod deploy;
+mod driver;
+mod engine;
+mod errands;
+mod error;
+mod follower;
+mod gate;
+mod host;
+mod journal;
+mod message;
+mod operator;
+mod registry;
+mod run;
+mod start;
+mod sweep;
+mod turn;
+
+pub use builder::EngineBuilder;
+pub use deploy::Incompatibility;
+pub use engine::Engine;
+pub use error::Error;
+pub use operator::Operator;
+pub use run::{Awaited, Run};
+pub use start::Start;

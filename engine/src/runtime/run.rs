@@ -1,0 +1,119 @@
+//! Awaiting one saga.
+
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::message::{Message, News, Watcher};
+use super::{Engine, Error};
+use crate::Name;
+use crate::define::{Data, ValueError};
+use crate::model::{Outcome, Status};
+
+pub(super) type Watch = oneshot::Receiver<Result<News, Error>>;
+
+pub(super) fn watch(until_ended: bool) -> (Message, Watch) {
+    let (reply, news) = oneshot::channel();
+    (Message::Watch(Watcher { until_ended, reply }), news)
+}
+
+/// A handle to one run of a saga whose output is an `O`. Dropping it does not stop the saga.
+pub struct Run<O> {
+    engine: Engine,
+    id: Name,
+    /// The name that the saga must have for its output to be an `O`.
+    saga: Option<Name>,
+    is_new: bool,
+    watch: Option<Watch>,
+    output: PhantomData<fn() -> O>,
+}
+
+/// What waiting for a limited time found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Awaited<O> {
+    /// The saga has its outcome.
+    Settled(Outcome<O>),
+    /// It has none yet, and goes on.
+    Open(Status),
+}
+
+impl<O: Data> Run<O> {
+    pub(super) fn new(engine: &Engine, id: Name, saga: Option<Name>) -> Self {
+        Self { engine: engine.clone(), id, saga, is_new: false, watch: None, output: PhantomData }
+    }
+
+    pub(super) fn started(self, is_new: bool, watch: Watch) -> Self {
+        Self { is_new, watch: Some(watch), ..self }
+    }
+
+    /// The saga's id. After a start that joined an earlier saga, it is that saga's.
+    pub fn id(&self) -> &Name {
+        &self.id
+    }
+
+    /// Whether this start created the saga, rather than finding it.
+    pub fn is_new(&self) -> bool {
+        self.is_new
+    }
+
+    /// Waits for the saga to commit, finish its rollback, or be abandoned.
+    pub async fn outcome(mut self) -> Result<Outcome<O>, Error> {
+        Ok(self.settled(false).await?.0)
+    }
+
+    /// Waits for the outcome, but no longer than `limit`; then gives the saga's status.
+    pub async fn outcome_within(mut self, limit: Duration) -> Result<Awaited<O>, Error> {
+        if let Ok(settled) = tokio::time::timeout(limit, self.settled(false)).await {
+            return Ok(Awaited::Settled(settled?.0));
+        }
+        let state = self.engine.state(&self.id).await?;
+        if state.outcome().is_none() {
+            self.check_saga(state.saga())?;
+            return Ok(Awaited::Open(state.status()));
+        }
+        self.outcome().await.map(Awaited::Settled)
+    }
+
+    /// Waits for the saga's ending, which follows any work due on commit.
+    pub async fn ended(mut self) -> Result<Status, Error> {
+        self.watch = None;
+        Ok(self.settled(true).await?.1)
+    }
+
+    async fn settled(&mut self, until_ended: bool) -> Result<(Outcome<O>, Status), Error> {
+        loop {
+            let news = self.watch.take().unwrap_or_else(|| {
+                let (message, news) = watch(until_ended);
+                self.engine.core().send(&self.id, [message]);
+                news
+            });
+            match news.await.unwrap_or(Err(Error::ShutDown))? {
+                News::Joined(first) => self.id = first,
+                News::Settled { saga, status, outcome } => {
+                    self.check_saga(&saga)?;
+                    let read = |output: crate::Payload| output.read().map_err(|e| e.to_string());
+                    let outcome = outcome.and_then(|outcome| outcome.try_map(read));
+                    let unreadable = |why| ValueError {
+                        id: self.id.clone(),
+                        problem: format!("its output cannot be read: {why}"),
+                    };
+                    return Ok((outcome.map_err(unreadable)?, status));
+                }
+            }
+        }
+    }
+
+    fn check_saga(&self, actual: &Name) -> Result<(), Error> {
+        let Some(expected) = self.saga.as_ref().filter(|&it| it != actual) else { return Ok(()) };
+        let problem = format!("it is a run of {actual:?}, not of {expected:?}");
+        Err(Error::Conflict { id: self.id.clone(), problem })
+    }
+}
+
+impl<O> std::fmt::Debug for Run<O> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Run").field("id", &self.id).field("is_new", &self.is_new).finish()
+    }
+}
