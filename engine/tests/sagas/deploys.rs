@@ -1,0 +1,128 @@
+//! New code meeting sagas in flight.
+
+use sagafold::{Outcome, Status};
+use serde::{Deserialize, Serialize};
+
+use crate::rig::*;
+
+/// Leaves saga `1` waiting in step `b`, with no engine running.
+async fn mid_flight(saga: Numbers) -> Site {
+    let rig = Rig::new(saga).await;
+    rig.world.next("b", [Act::Hang]);
+    rig.start("1").await;
+    rig.site.clone()
+}
+
+async fn problems<O>(site: &Site, saga: &Numbers<O>) -> Vec<String> {
+    let found = site.builder().saga(saga).check(&*site.store).await.unwrap();
+    found.iter().map(ToString::to_string).collect()
+}
+
+fn independent(steps: &[&str]) -> Numbers {
+    let mut s = plan("pay");
+    let outputs = steps.iter().map(|step| s.step(step, s.input(), act).compensate(undo));
+    let last = outputs.last().unwrap();
+    s.finish(last).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn open_saga_finishes_on_its_own_plan() {
+    let site = mid_flight(independent(&["a", "b", "c"])).await;
+    let inserted = independent(&["a", "b", "new", "c"]);
+    assert!(problems(&site, &inserted).await.is_empty());
+    let rig = Rig::on(site, inserted).await;
+    assert_eq!(rig.outcome("1").await, Outcome::Completed(1));
+    assert_eq!(rig.world.calls(), ["a", "b", "b", "c"]);
+
+    // A build without `c` parks the saga that needs it, and no other.
+    let site = mid_flight(independent(&["a", "b", "c"])).await;
+    let removed = independent(&["a", "b"]);
+    assert!(
+        problems(&site, &removed).await[0].starts_with(r#"saga "1", step "c": this build has no"#)
+    );
+    let rig = Rig::on(site.clone(), removed).await;
+    assert_eq!(rig.run("2").await, Outcome::Completed(1));
+    assert_eq!(rig.status("1").await, Status::Stuck);
+    assert!(rig.waits("1").await[0].contains("keep the old step under `retired`"));
+    drop(rig);
+
+    let mut s = plan("pay");
+    let n = s.input();
+    s.step("a", n, act).compensate(undo);
+    let b = s.step("b", n, act).compensate(undo);
+    s.retired(|s| s.step("c", n, act).compensate(undo));
+    let rig = Rig::on(site, s.finish(b).unwrap()).await;
+    assert_eq!(rig.outcome("1").await, Outcome::Completed(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_changed_step_needs_a_new_version() {
+    let site = mid_flight(independent(&["a", "b"])).await;
+    let rewired = chain("pay", &["a", "b"]);
+    assert!(problems(&site, &rewired).await[0].contains("takes other arguments"));
+
+    let mut s = plan("pay");
+    let n = s.input();
+    let a = s.step("a", n, act).compensate(undo);
+    let b = s.step("b", a, act).version(2).compensate(undo);
+    s.retired(|s| s.step("b", n, act).compensate(undo));
+    let rig = Rig::on(site, s.finish(b).unwrap()).await;
+    assert_eq!(
+        (rig.outcome("1").await, rig.run("2").await),
+        (Outcome::Completed(1), Outcome::Completed(2))
+    );
+}
+
+#[derive(Serialize, Deserialize)]
+struct Cents {
+    cents: u64,
+}
+
+/// `a` now gives [`Cents`], where it gave a number of whole units.
+fn in_cents(upcast: bool) -> Numbers {
+    let mut s = plan("pay");
+    let a = s.step("a", s.input(), async |_, n| Ok(Cents { cents: n }));
+    let a = if upcast { a.upcast(|units: u64| Cents { cents: units * 100 }) } else { a };
+    let a = a.compensate(undo);
+    let b = s.step("b", a, async |cx, made: Cents| act(cx, made.cents).await).compensate(undo);
+    s.finish(b).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_unreadable_saga_does_not_stop_recovery() {
+    let site = mid_flight(chain("pay", &["a", "b"])).await;
+    let early = Rig::on(site.clone(), chain("pay", &["a", "b"])).await;
+    early.world.next("b", [Act::Hang]);
+    early.world.next("a", [Act::Hang]);
+    early.start("2").await;
+    drop(early);
+
+    assert_eq!(problems(&site, &in_cents(false)).await.len(), 1);
+    let rig = Rig::on(site.clone(), in_cents(false)).await;
+    assert_eq!(rig.outcome("2").await, Outcome::Completed(1));
+    pass(HOUR).await;
+    assert_eq!(rig.status("1").await, Status::Stuck);
+    assert!(rig.waits("1").await[0].contains("does not read as sagas::deploys::Cents"));
+    assert!(!rig.world.calls().iter().any(|call| call.starts_with("undo")));
+    drop(rig);
+
+    assert!(problems(&site, &in_cents(true)).await.is_empty());
+    assert_eq!(Rig::on(site, in_cents(true)).await.outcome("1").await, Outcome::Completed(101));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_build_never_misreads_a_newer_value() {
+    let site = mid_flight(in_cents(true)).await;
+    let rig = Rig::on(site, in_cents(false)).await;
+    pass(HOUR).await;
+    assert!(rig.waits("1").await[0].contains("a newer build stored it as version 2"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_saga_that_the_build_does_not_know_waits_and_can_be_abandoned() {
+    let rig = Rig::on(mid_flight(chain("old", &["a", "b"])).await, chain("new", &[])).await;
+    pass(HOUR).await;
+    assert!(rig.waits("1").await[0].contains(r#"no saga named "old""#));
+    rig.operator().abandon("1").await.unwrap();
+    assert_eq!(rig.status("1").await, Status::Abandoned);
+}

@@ -1,0 +1,17 @@
+//! The engine through its public API, in virtual time.
+
+mod children;
+mod control_flow;
+mod deploys;
+mod fan_out;
+mod lifecycle;
+mod limits;
+mod locks;
+mod operators;
+mod outcomes;
+mod plans;
+mod rig;
+mod signals;
+mod starts;
+mod store_faults;
+mod workers;

@@ -1,0 +1,128 @@
+//! Operator actions, and what they are refused.
+
+use sagafold::{Error, FailureKind, Outcome, Resolution, Retry, Status};
+
+use crate::rig::*;
+
+fn refusal(result: Result<(), Error>) -> String {
+    match result {
+        Err(Error::Refused { why, .. }) => why,
+        other => panic!("expected a refusal, got {other:?}"),
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn running_out_of_attempts_can_wait_for_an_operator() {
+    let mut s = plan("pay");
+    let retry = Retry::attempts(2).every(HOUR).then_wait_for_operator();
+    let made = s.step("a", s.input(), act).retry(retry).compensate(undo);
+    let rig = Rig::new(s.finish(made).unwrap()).await;
+    rig.world.next("a", [Act::NotYet; 2]);
+    rig.start("1").await;
+    rig.operator().retry("1").await.unwrap();
+    pass(MS).await;
+    assert_eq!(rig.world.count("a"), 2);
+    pass(24 * HOUR).await;
+    let expected = "an operator to retry or resolve (action) a: not possible yet: busy";
+    assert_eq!(
+        (rig.status("1").await, rig.waits("1").await),
+        (Status::Stuck, vec![expected.into()])
+    );
+    rig.operator().retry("1").await.unwrap();
+    assert_eq!(rig.outcome("1").await, Outcome::Completed(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_compensation_waits_until_it_is_resolved() {
+    let rig = Rig::new(chain("pay", &["a", "b", "c"])).await;
+    rig.world.next("c", [Act::Reject]);
+    rig.world.always("undo b", Act::Reject);
+    rig.start("1").await;
+    pass(HOUR).await;
+    let resolve = |resolution| rig.operator().resolve("1", resolution);
+    assert!(refusal(resolve(Resolution::compensated("a")).await).contains("not waiting on it"));
+    assert!(refusal(resolve(Resolution::not_done("b")).await).contains("resolve its compensation"));
+    assert!(refusal(resolve(Resolution::compensated("z")).await).contains("no such step"));
+    resolve(Resolution::not_compensated("b")).await.unwrap();
+    pass(MS).await;
+    resolve(Resolution::compensated("b")).await.unwrap();
+    failure(rig.outcome("1").await);
+    assert_eq!(rig.world.calls()[3..], ["undo b", "undo b", "undo a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resolution_waits_for_the_call_in_flight_and_yields_to_its_success() {
+    let rig = Rig::new(chain("pay", &["a"])).await;
+    rig.world.next("a", [Act::Hang, Act::DoneAfter(SECOND)]);
+    rig.start("1").await;
+    let wrong_type = Resolution::done("a", &"seven").unwrap();
+    assert!(
+        refusal(rig.operator().resolve("1", wrong_type).await).contains("does not read as u64")
+    );
+    rig.operator().resolve("1", Resolution::done("a", &7).unwrap()).await.unwrap();
+    pass(29 * SECOND).await;
+    assert_eq!(rig.status("1").await, Status::Running);
+    assert_eq!(rig.outcome("1").await, Outcome::Completed(7));
+
+    rig.start("2").await;
+    rig.operator().resolve("2", Resolution::not_done("a")).await.unwrap();
+    assert_eq!(rig.outcome("2").await, Outcome::Completed(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_resolved_as_not_done_is_still_compensated_if_in_doubt() {
+    let rig = Rig::new(chain("pay", &["a"])).await;
+    rig.world.next("a", [Act::Unknown]);
+    rig.start("1").await;
+    rig.operator().resolve("1", Resolution::not_done("a")).await.unwrap();
+    assert_eq!(failure(rig.outcome("1").await).kind, FailureKind::NotDone);
+    assert_eq!(rig.world.calls(), ["a", "undo a blind"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_forward_only_step_cannot_be_resolved_as_not_done() {
+    let mut s = plan("pay");
+    s.step("ship", s.input(), act).until_done();
+    let rig = Rig::new(s.finish(()).unwrap()).await;
+    rig.world.next("ship", [Act::Reject]);
+    rig.start("1").await;
+    let refused = rig.operator().resolve("1", Resolution::not_done("ship")).await;
+    assert!(refusal(refused).contains("can only go forward"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_paused_saga_keeps_its_result_and_begins_nothing() {
+    let mut rig = Rig::new(chain("pay", &["a", "b"])).await;
+    rig.world.next("a", [Act::DoneAfter(SECOND)]);
+    rig.start("1").await;
+    rig.operator().pause("1").await.unwrap();
+    pass(HOUR).await;
+    rig.crash().await;
+    assert_eq!(rig.waits("1").await, ["a resume: on-call paused it (ticket 7)"]);
+    rig.operator().resume("1").await.unwrap();
+    assert_eq!(rig.outcome("1").await, Outcome::Completed(2));
+    assert_eq!(rig.world.calls(), ["a", "b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn abandoning_takes_effect_when_the_call_in_flight_returns() {
+    let rig = Rig::new(chain("pay", &["a", "b"])).await;
+    rig.world.next("a", [Act::DoneAfter(SECOND)]);
+    rig.start("1").await;
+    rig.operator().abandon("1").await.unwrap();
+    let Outcome::Abandoned(note) = rig.outcome("1").await else { panic!("not abandoned") };
+    assert_eq!((&*note.by, &*note.why), ("on-call", "ticket 7"));
+    assert_eq!(
+        rig.site.events("1").await[2..],
+        ["AbandonRequested", "StepCompleted a", "SagaAbandoned"]
+    );
+    assert_eq!(refusal(rig.operator().retry("1").await), "it is already abandoned");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_action_needs_a_name_and_a_reason() {
+    let rig = Rig::new(chain("pay", &["a"])).await;
+    for (by, why) in [("", "a reason"), ("on-call", " ")] {
+        assert!(matches!(rig.engine.operator(by, why).pause("1").await, Err(Error::Invalid(_))));
+    }
+}
