@@ -1,0 +1,3 @@
+//! What the tests across crates and processes share with the benchmarks.
+
+mod manual;

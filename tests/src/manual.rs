@@ -1,0 +1,14 @@
+//! The manual's pages, so that their Rust samples are compiled and run as doctests.
+
+#![cfg(doctest)]
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "README.md",
+}
