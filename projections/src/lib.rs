@@ -1,0 +1,3 @@
+//! Read models and audits over a Sagafold log.
+
+pub mod replay;
