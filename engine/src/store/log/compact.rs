@@ -7,42 +7,42 @@ use super::envelope::{put, take};
 use crate::{Name, store::NewEvent};
 
 /// A type's code is its place here, counting from 1. Part of the format: never change it.
-const KINDS: [&str; 35] = [
-    "StepStarted",
-    "StepCompleted",
-    "SagaStarted",
-    "SagaCompleted",
-    "StepFailed",
-    "RollbackStarted",
-    "CompensationStarted",
-    "Compensated",
-    "CompensationFailed",
-    "SagaCommitted",
-    "SagaCompensated",
-    "SagaAbandoned",
-    "SagaPrepared",
-    "ChildEnded",
-    "LookupStarted",
-    "LookupFailed",
-    "Decided",
-    "WaitStarted",
-    "WaitEnded",
-    "SignalReceived",
-    "LockRequested",
-    "LockGranted",
-    "LockReleased",
-    "StartJoined",
-    "OutputPart",
-    "LookupMissed",
-    "FinishedEarly",
-    "StepBlocked",
-    "CancelRequested",
-    "RetryRequested",
-    "ResolveRequested",
-    "AbandonRequested",
-    "SagaPaused",
-    "SagaResumed",
-    "SagaAdopted",
+static KINDS: [Name; 35] = [
+    Name::new_static("StepStarted"),
+    Name::new_static("StepCompleted"),
+    Name::new_static("SagaStarted"),
+    Name::new_static("SagaCompleted"),
+    Name::new_static("StepFailed"),
+    Name::new_static("RollbackStarted"),
+    Name::new_static("CompensationStarted"),
+    Name::new_static("Compensated"),
+    Name::new_static("CompensationFailed"),
+    Name::new_static("SagaCommitted"),
+    Name::new_static("SagaCompensated"),
+    Name::new_static("SagaAbandoned"),
+    Name::new_static("SagaPrepared"),
+    Name::new_static("ChildEnded"),
+    Name::new_static("LookupStarted"),
+    Name::new_static("LookupFailed"),
+    Name::new_static("Decided"),
+    Name::new_static("WaitStarted"),
+    Name::new_static("WaitEnded"),
+    Name::new_static("SignalReceived"),
+    Name::new_static("LockRequested"),
+    Name::new_static("LockGranted"),
+    Name::new_static("LockReleased"),
+    Name::new_static("StartJoined"),
+    Name::new_static("OutputPart"),
+    Name::new_static("LookupMissed"),
+    Name::new_static("FinishedEarly"),
+    Name::new_static("StepBlocked"),
+    Name::new_static("CancelRequested"),
+    Name::new_static("RetryRequested"),
+    Name::new_static("ResolveRequested"),
+    Name::new_static("AbandonRequested"),
+    Name::new_static("SagaPaused"),
+    Name::new_static("SagaResumed"),
+    Name::new_static("SagaAdopted"),
 ];
 const KIND_BITS: u8 = 6;
 
@@ -141,12 +141,15 @@ impl<'a> RawEvent<'a> {
         Some(Self { code, stamp, spelled_kind, data: take(bytes)? })
     }
 
+    /// Its type, if that is one of the usual ones.
     #[inline]
-    pub fn kind(&self) -> Option<Name> {
-        match self.code.checked_sub(1) {
-            Some(at) => KINDS.get(usize::from(at)).map(|kind| Name::new_static(kind)),
-            None => str::from_utf8(self.spelled_kind).ok().map(Name::from),
-        }
+    pub fn usual_kind(&self) -> Option<&'static Name> {
+        KINDS.get(usize::from(self.code.checked_sub(1)?))
+    }
+
+    #[cold]
+    pub fn spelled_kind(&self) -> Option<Name> {
+        str::from_utf8(self.spelled_kind).ok().filter(|_| self.code == 0).map(Name::from)
     }
 
     #[inline]

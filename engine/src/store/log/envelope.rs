@@ -28,6 +28,14 @@ pub fn put(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
     postcard::to_io(value, out).expect("plain data serialises into memory");
 }
 
+/// Puts a value at `at`, in front of bytes whose length it tells and which had to come first.
+pub fn prefix<T: Serialize>(out: &mut Vec<u8>, at: usize, value: impl FnOnce(usize) -> T) {
+    let end = out.len();
+    put(out, &value(end - at));
+    let added = out.len() - end;
+    out[at..].rotate_right(added);
+}
+
 /// Takes what [`put`] wrote off the front of `bytes`.
 #[inline]
 pub fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {
@@ -41,11 +49,9 @@ pub fn wrap(log: LogId, body: &impl Serialize) -> Vec<u8> {
 }
 
 pub fn wrap_as(format: u32, log: LogId, body: &impl Serialize) -> Vec<u8> {
-    let mut encoded = Vec::with_capacity(32);
-    put(&mut encoded, body);
-    let mut bytes = Vec::with_capacity(encoded.len() + 64);
-    put(&mut bytes, &(MAGIC, format.to_le_bytes(), log.0.to_le_bytes(), encoded.len()));
-    bytes.append(&mut encoded);
+    let mut bytes = Vec::with_capacity(64);
+    put(&mut bytes, body);
+    prefix(&mut bytes, 0, |length| (MAGIC, format.to_le_bytes(), log.0.to_le_bytes(), length));
     bytes.extend(XxHash3_64::oneshot(&bytes).to_le_bytes());
     bytes
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     compact::{self, RawEvent},
-    envelope::{LogId, put, take},
+    envelope::{LogId, prefix, put, take},
 };
 use crate::{
     Name, limits,
@@ -63,12 +63,7 @@ pub fn encode(out: &mut Vec<u8>, log: LogId, outline: Outline, append: &Append) 
         put(out, &(outline.position - outline.previous));
     }
     compact::put_events(out, &append.events);
-
-    // The body's length is known only now, and belongs in front of it.
-    let body = out.len() - start - 1;
-    put(out, &body);
-    let length_bytes = out.len() - start - 1 - body;
-    out[start + 1..].rotate_right(length_bytes);
+    prefix(out, start + 1, |length| length);
 
     let checksum = log.hash(outline.position, &out[start..]) as u32;
     out.extend(checksum.to_le_bytes());
@@ -144,7 +139,15 @@ impl Frame {
         loop {
             let event = RawEvent::take(&mut rest)?;
             let (id, time) = event.id_and_time(before)?;
-            let kind = event.kind()?;
+            let spelled;
+            let kind = match event.usual_kind() {
+                Some(usual) => usual,
+                None => {
+                    spelled = event.spelled_kind()?;
+                    &spelled
+                }
+            };
+            let kind = kind.clone();
             // Counting references is much of the cost of a read, so the last event takes these.
             if rest.is_empty() {
                 events.advance(events.len() - event.data.len());

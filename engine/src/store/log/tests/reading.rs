@@ -57,9 +57,7 @@ async fn every_closed_stream_is_remembered_in_few_runs() {
     let appends: Vec<_> = (0..1500).map(|n| note(&format!("s{n}"), 0, Listing::Closed)).collect();
     let log = disk.writer().unwrap();
     for burst in appends.chunks(10) {
-        assert!(
-            join_all(burst.iter().map(|append| log.append(append))).await.iter().all(Result::is_ok)
-        );
+        append_all(&log, burst).await;
     }
     drop(log);
     for rebuilt in [false, true] {
@@ -106,4 +104,41 @@ async fn lone_append_that_is_dropped_still_lands() {
             log.append(&append).await.unwrap();
         }
     }
+}
+
+async fn append_all(log: &EmbeddedLog, appends: &[Append]) {
+    let outcomes = join_all(appends.iter().map(|append| log.append(append))).await;
+    assert!(outcomes.iter().all(Result::is_ok), "{outcomes:?}");
+}
+
+fn large_note(stream: &str, version: u64, bytes: usize) -> Append {
+    let mut append = note(stream, version, Listing::Open);
+    append.events[0].data = format!(r#"{{"":"{}"}}"#, "x".repeat(bytes)).into();
+    append
+}
+
+#[tokio::test]
+async fn reads_cost_by_what_is_asked_for_and_not_by_history() {
+    let disk = SimDisk::new(0);
+    let sizes = Sizes { checkpoint: 100_000, ..SIZES };
+    let log = EmbeddedLog::write_to(&disk.store(), sizes).unwrap();
+    for version in 0..40 {
+        log.append(&large_note("long", version, 200_000)).await.unwrap();
+    }
+    drop(log);
+    disk.bytes_read();
+
+    let log = EmbeddedLog::write_to(&disk.store(), sizes).unwrap();
+    assert_eq!(log.open_streams().await.unwrap().streams.len(), 1);
+    assert!(disk.bytes_read() < 2_000_000, "opening read the history");
+    assert_eq!(read_stream(&log, "long", 0).await.unwrap().len(), 40);
+    assert!(disk.bytes_read() < 3 * 40 * 200_000, "each page went back from the end");
+}
+
+#[tokio::test]
+async fn appends_wait_for_room_in_a_group() {
+    let log = EmbeddedLog::write_to(&SimDisk::new(0).store(), SIZES).unwrap();
+    let appends: Vec<_> = (0..20).map(|n| large_note(&format!("s{n}"), 0, 1 << 20)).collect();
+    append_all(&log, &appends).await;
+    assert_eq!(log.open_streams().await.unwrap().streams.len(), 20);
 }

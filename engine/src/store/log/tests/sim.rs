@@ -37,6 +37,7 @@ struct World {
     /// A fault, and how many changes succeed before it.
     fault: Option<(Fault, usize)>,
     struck: bool,
+    bytes_read: usize,
 }
 
 type Names = BTreeMap<PathBuf, Option<usize>>;
@@ -184,6 +185,11 @@ impl SimDisk {
         }
     }
 
+    /// Bytes read since this was last asked.
+    pub fn bytes_read(&self) -> usize {
+        std::mem::take(&mut self.0.lock().bytes_read)
+    }
+
     /// Every file's path and bytes.
     pub fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         let world = self.0.lock();
@@ -269,6 +275,7 @@ impl File for SimFile {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.disk.0.lock().bytes_read += buffer.len();
         let content = self.content();
         let rest = content.cached.get(offset as usize..).unwrap_or(&[]);
         let count = rest.len().min(buffer.len());
