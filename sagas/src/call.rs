@@ -1,29 +1,6 @@
 //! The identity of a call, as a participant sees it.
 
-use sagafold::Name;
-
-/// What a call asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Op {
-    Action,
-    Compensate,
-    Lookup,
-    Commit,
-}
-
-#[cfg(feature = "axum")]
-impl Op {
-    pub const ALL: [Self; 4] = [Self::Action, Self::Compensate, Self::Lookup, Self::Commit];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Action => "action",
-            Self::Compensate => "compensate",
-            Self::Lookup => "lookup",
-            Self::Commit => "commit",
-        }
-    }
-}
+use sagafold::{CallInfo, Cx, Name, Op};
 
 /// Which call this is: what it asks for, the action that it concerns, and the saga that sent it.
 ///
@@ -83,13 +60,29 @@ impl Call {
         self.saga_id.as_deref()
     }
 
+    /// What the call asks for.
+    pub fn op(&self) -> Op {
+        self.op
+    }
+
     /// Refuses a call that asks for none of `ops`.
     #[cfg(any(feature = "postgres", feature = "sqlite"))]
-    pub(crate) fn expect(&self, ops: &[Op]) -> crate::StepResult<()> {
-        #[derive(Debug, thiserror::Error)]
-        #[error("a {0:?} call reached a handler for {1:?}; check how the step is wired")]
-        struct WrongHandler(Op, Op);
+    pub(crate) fn expect(&self, ops: &[Op]) -> Result<(), String> {
+        let (asked, handled) = (self.op, ops[0]);
+        let wrong =
+            || format!("the handler is for {handled}, not {asked}; check the step's wiring");
+        ops.contains(&asked).then_some(()).ok_or_else(wrong)
+    }
+}
 
-        if ops.contains(&self.op) { Ok(()) } else { Err(WrongHandler(self.op, ops[0]).into()) }
+impl From<&CallInfo> for Call {
+    fn from(call: &CallInfo) -> Self {
+        Self::new(call.op(), call.action_key()).in_saga(call.saga_id())
+    }
+}
+
+impl<App> From<&Cx<App>> for Call {
+    fn from(cx: &Cx<App>) -> Self {
+        Self::from(&**cx)
     }
 }

@@ -7,10 +7,12 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use percent_encoding::percent_decode_str;
 use sagafold::limits::ID_BYTES;
+use sagafold::{FailureKind, Op, StepResult};
 use serde::Serialize;
 
-use crate::call::Op;
-use crate::{Call, StepError, StepResult, headers};
+use crate::{Call, headers};
+
+const OPS: [Op; 4] = [Op::Action, Op::Compensate, Op::Lookup, Op::Commit];
 
 /// Reads the call from its headers. A request with only an `Idempotency-Key` is an action.
 impl<S: Sync> FromRequestParts<S> for Call {
@@ -20,7 +22,7 @@ impl<S: Sync> FromRequestParts<S> for Call {
         let sent = &request.headers;
         let op = match header(sent, headers::OP)? {
             None => Op::Action,
-            Some(name) => Op::ALL.into_iter().find(|op| op.name() == name).ok_or(BadCall {
+            Some(name) => OPS.into_iter().find(|op| op.as_str() == name).ok_or(BadCall {
                 header: headers::OP,
                 must: "be action, compensate, lookup or commit",
             })?,
@@ -77,18 +79,22 @@ pub struct Answer<T>(pub StepResult<T>);
 
 impl<T: Serialize> IntoResponse for Answer<T> {
     fn into_response(self) -> Response {
-        match self.0 {
-            Ok(result) => Json(result).into_response(),
-            Err(StepError::Rejected(reason)) => {
-                (StatusCode::UNPROCESSABLE_ENTITY, Json(reason)).into_response()
+        let error = match self.0 {
+            Ok(result) => return Json(result).into_response(),
+            Err(error) => error,
+        };
+        let failure = error.failure();
+        let status = match failure.kind {
+            FailureKind::Rejected => StatusCode::UNPROCESSABLE_ENTITY,
+            FailureKind::NotYet => StatusCode::TOO_EARLY,
+            _ => {
+                tracing::error!(%failure, "a call failed");
+                return StatusCode::INTERNAL_SERVER_ERROR.into_response();
             }
-            Err(StepError::NotYet(message)) => {
-                (StatusCode::TOO_EARLY, Json(message)).into_response()
-            }
-            Err(StepError::Unknown(cause)) => {
-                tracing::error!(%cause, "a call failed");
-                StatusCode::INTERNAL_SERVER_ERROR.into_response()
-            }
+        };
+        match &failure.reason {
+            Some(reason) => (status, Json(reason)).into_response(),
+            None => (status, Json(&failure.message)).into_response(),
         }
     }
 }

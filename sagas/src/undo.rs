@@ -12,17 +12,19 @@
 
 use std::collections::BTreeMap;
 
+use sagafold::limits::VALUE_BYTES;
+use sagafold::{Op, StepError, StepResult};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use sqlx::postgres::PgDatabaseError;
 use sqlx::{PgConnection, PgPool, Postgres};
 
-use crate::call::Op;
 use crate::db::{self, Sql};
-use crate::{Call, Handle, StepError, StepResult, barrier};
+use crate::{Call, Handle, barrier};
 
-// The SQLSTATEs that the SQL raises.
-const CLAIMED: &str = "SF001";
+// What the SQL puts around the message for a claimed row, and its SQLSTATE for conflicts.
+const CLAIMED: &str = "sagafold_undo: ";
+const CLAIMED_END: &str = "; try again later";
 const CONFLICTS: &str = "SF002";
 
 /// Columns, each as PostgreSQL writes its value in text. `None` is SQL's null.
@@ -76,18 +78,29 @@ pub async fn action<T: Serialize + DeserializeOwned>(
 ) -> StepResult<T> {
     call.expect(&[Op::Action])?;
     let recorded = async |tx: &mut PgConnection| {
-        run(tx, "SELECT sagafold_undo_begin($1, $2)", call).await?;
+        let begin = sqlx::query("SELECT sagafold_undo_begin($1, $2)");
+        begin.bind(saga_id(call)?).bind(call.action_key()).execute(&mut *tx).await?;
         let result = work(tx).await?;
         sqlx::query("SELECT sagafold_undo_end()").execute(tx).await?;
         Ok(result)
     };
-    barrier::action(db, call, recorded).await.map_err(explain)
+    barrier::action(db, call, recorded).await.map_err(wait_if_claimed)
 }
 
 /// Puts back the rows that the call's action wrote, or is rejected with a `Vec<Conflict>`.
 pub async fn compensation(db: impl Handle<Db = Postgres>, call: &Call) -> StepResult<()> {
     let apply = async |tx: &mut PgConnection, _: IgnoredAny| {
-        run(tx, "SELECT sagafold_undo_apply($1, $2)", call).await.map_err(explain)
+        let apply = sqlx::query("SELECT sagafold_undo_apply($1, $2)");
+        let Err(error) = apply.bind(saga_id(call)?).bind(call.action_key()).execute(tx).await
+        else {
+            return Ok(());
+        };
+        let raised =
+            error.as_database_error().and_then(|e| e.try_downcast_ref::<PgDatabaseError>());
+        match raised.map(|raised| (raised.code(), raised.detail())) {
+            Some((CONFLICTS, Some(conflicts))) => refusal(conflicts),
+            _ => Err(wait_if_claimed(error.into())),
+        }
     };
     barrier::compensation(db, call, apply).await
 }
@@ -126,28 +139,29 @@ async fn settle(pool: &PgPool, sql: &'static str, row: &Conflict) -> sqlx::Resul
         .await
 }
 
-async fn run(tx: &mut PgConnection, sql: &'static str, call: &Call) -> StepResult<()> {
-    sqlx::query(sql).bind(saga_id(call)?).bind(call.action_key()).execute(tx).await?;
-    Ok(())
+fn saga_id(call: &Call) -> Result<&str, &'static str> {
+    call.saga_id().ok_or("the undo log needs the call's saga; send Saga-Id, or use Call::in_saga")
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("the undo log needs to know a call's saga; send the header Saga-Id, or use Call::in_saga")]
-struct NoSaga;
-
-fn saga_id(call: &Call) -> Result<&str, NoSaga> {
-    call.saga_id().ok_or(NoSaga)
-}
-
-/// Turns the undo log's own SQL errors into the outcomes that they mean.
-fn explain(error: StepError) -> StepError {
-    let StepError::Unknown(cause) = &error else { return error };
-    let raised = std::iter::successors(Some(&**cause as &dyn std::error::Error), |e| e.source())
-        .find_map(|e| e.downcast_ref::<sqlx::Error>()?.as_database_error()?.try_downcast_ref());
-    match raised.map(|e: &PgDatabaseError| (e.code(), e.message(), e.detail())) {
-        Some((CLAIMED, message, _)) => StepError::not_yet(message),
-        Some((CONFLICTS, _, Some(detail))) => serde_json::from_str::<Vec<Conflict>>(detail)
-            .map_or_else(StepError::from, StepError::reject),
-        _ => error,
+/// Turns a wait for another saga's row into "not yet". By the time that the error has come through
+/// the caller's `?`, only its text is left.
+fn wait_if_claimed(error: StepError) -> StepError {
+    let message = error.failure().message.split_once(CLAIMED).map(|(_, rest)| rest);
+    match message.and_then(|rest| rest.split_once(CLAIMED_END)) {
+        Some((which, _)) => StepError::not_yet(which),
+        None => error,
     }
+}
+
+/// A rejection with as many of the conflicts as a reason can hold.
+fn refusal(conflicts: &str) -> StepResult<()> {
+    let mut conflicts: Vec<Conflict> = serde_json::from_str(conflicts)?;
+    while serde_json::to_string(&conflicts)?.len() > VALUE_BYTES {
+        let last = conflicts.pop();
+        if let Some(Conflict { table, key, problem, .. }) = last.filter(|_| conflicts.is_empty()) {
+            let reason = format!("row {key:?} of {table} is too large to show: {problem}");
+            return Err(StepError::reject(reason));
+        }
+    }
+    Err(StepError::reject(conflicts))
 }

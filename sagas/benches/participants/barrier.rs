@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::time::Instant;
 
-use sagafold_sagas::{Call, Database, StepResult, barrier};
+use sagafold::StepResult;
+use sagafold_sagas::{Call, Database, barrier};
 use serde_json::json;
 use sqlx::{Executor, Pool};
 use tracing::subscriber::Interest;

@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use sagafold_sagas::{Call, StepResult, undo};
+use sagafold::StepResult;
+use sagafold_sagas::{Call, undo};
 use serde_json::json;
 use sqlx::PgPool;
 

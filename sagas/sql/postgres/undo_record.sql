@@ -76,7 +76,8 @@ BEGIN
 
     SELECT saga_id INTO holder FROM sagafold_claims WHERE relation = here AND row_key = this_key;
     IF holder <> saga THEN
-        RAISE 'row % of % is claimed by saga %', this_key, here, holder USING ERRCODE = 'SF001';
+        RAISE 'sagafold_undo: row % of % is claimed by saga %; try again later',
+            this_key, here, holder USING ERRCODE = 'SF001';
     ELSIF TG_OP <> 'INSERT' THEN
         -- A cascade or a trigger has carried an undo on to someone else's row.
         RAISE 'restoring it would change row % of %, which someone else wrote', this_key, here;

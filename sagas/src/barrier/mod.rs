@@ -7,7 +7,8 @@
 //! - an action that arrives after its compensation is rejected.
 //!
 //! ```
-//! use sagafold_sagas::{Call, StepError, StepResult, barrier};
+//! use sagafold::{StepError, StepResult};
+//! use sagafold_sagas::{Call, barrier};
 //! use sqlx::SqlitePool;
 //!
 //! async fn debit(db: &SqlitePool, call: &Call, account: &str, cents: i64) -> StepResult<()> {
@@ -35,13 +36,12 @@ mod marker;
 
 use std::time::Duration;
 
+use sagafold::{FailureKind, Op, Payload, StepError, StepResult};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
 use sqlx::Pool;
 
-use crate::call::Op;
-use crate::{Call, Database, Handle, StepError, StepResult, db};
+use crate::{Call, Database, Handle, db};
 use marker::Marker;
 
 /// The reason given to an action that arrives after its compensation.
@@ -74,11 +74,11 @@ pub async fn action<H: Handle, T: Serialize + DeserializeOwned>(
     }
     let error = match work(&mut tx).await {
         Ok(result) => {
-            let json = serde_json::to_string(&result)?;
             // A result that no repeat or compensation could read must not take effect.
-            serde_json::from_str::<T>(&json)?;
-            if json != "null" {
-                marker::keep_result::<H::Db>(&mut tx, call, &json).await?;
+            let json =
+                Payload::new(&result).map_err(|why| format!("the action's result: {why}"))?;
+            if json != Payload::null() {
+                marker::keep_result::<H::Db>(&mut tx, call, json.as_str()).await?;
             }
             tx.commit().await?;
             return Ok(result);
@@ -86,12 +86,16 @@ pub async fn action<H: Handle, T: Serialize + DeserializeOwned>(
         Err(error) => error,
     };
     tx.rollback().await?;
-    let Some(reason) = error.reason().filter(|_| call.op == Op::Action) else { return Err(error) };
+    let failure = error.failure();
+    if failure.kind != FailureKind::Rejected || call.op == Op::Commit {
+        return Err(error);
+    }
+    let reason = failure.reason.as_ref().map_or("null", Payload::as_str);
 
     // Rolling back let go of the key, which spares every action a savepoint. If a repeat has
     // taken the key since, its answer is the first one, and ours is dropped.
     let mut tx = db.enter().await?;
-    if !marker::insert::<H::Db>(&mut tx, call, Some(reason.get())).await? {
+    if !marker::insert::<H::Db>(&mut tx, call, Some(reason)).await? {
         return first_answer::<H::Db, T>(&mut tx, call).await;
     }
     tx.commit().await?;
@@ -151,13 +155,10 @@ async fn first_answer<DB: Database, T: DeserializeOwned>(
     db: &mut DB::Connection,
     call: &Call,
 ) -> StepResult<T> {
-    match marker::read::<DB>(db, call).await?.ok_or(Pruned)? {
+    let pruned = "the marker of a call in flight was pruned; prune with a greater age";
+    match marker::read::<DB>(db, call).await?.ok_or(pruned)? {
         Marker::Done(result) => Ok(serde_json::from_str(&result)?),
-        Marker::Rejected(reason) => Err(StepError::reject(RawValue::from_string(reason)?)),
+        Marker::Rejected(reason) => Err(StepError::reject(reason.parse::<Payload>()?)),
         Marker::Compensated => Err(StepError::reject(TOO_LATE)),
     }
 }
-
-#[derive(Debug, thiserror::Error)]
-#[error("the marker of a call in flight was pruned; prune with a greater age")]
-struct Pruned;

@@ -16,20 +16,26 @@
 //! ```
 
 mod dead;
+#[cfg(feature = "http")]
+mod endpoint;
 mod message;
 mod queue;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
 mod relay;
+mod sagas;
 
 use sqlx::Pool;
 
 use crate::db::{self, Database, Sql};
 pub use dead::{Dead, dead, discard, resend};
+#[cfg(feature = "http")]
+pub use endpoint::Endpoint;
 pub use message::{Delivery, Message, SendError, send};
 #[cfg(feature = "rabbitmq")]
 pub use rabbitmq::{RabbitMq, RabbitMqError};
 pub use relay::{Destination, Relay};
+pub use sagas::SAGAS;
 
 /// Creates the table `sagafold_outbox`, unless it exists.
 pub async fn install<DB: Database>(pool: &Pool<DB>) -> sqlx::Result<()> {

@@ -7,10 +7,10 @@ use lapin::options::{BasicPublishOptions, ConfirmSelectOptions};
 use lapin::types::ShortString;
 use lapin::uri::AMQPUri;
 use lapin::{BasicProperties, Channel, Connection, ConnectionProperties};
+use sagafold::StepResult;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Delivery, Destination};
-use crate::StepResult;
 
 const PERSISTENT: u8 = 2;
 

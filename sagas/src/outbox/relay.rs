@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::FutureExt;
+use sagafold::StepResult;
 use sagafold::limits::MESSAGE_BYTES;
 use sqlx::Pool;
 use tokio::task::JoinSet;
 
 use super::Delivery;
 use super::queue::{self, Claim, Failure, Turn};
-use crate::{Database, StepResult};
+use crate::Database;
 
 /// How long an idle relay waits before it looks again.
 const POLL: Duration = Duration::from_millis(50);

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use sagafold_sagas::{Call, StepError, StepResult, barrier};
+use sagafold::{StepError, StepResult};
+use sagafold_sagas::{Call, barrier};
 use sqlx::Pool;
 
 use crate::support::{Scratch, TestDb, on_both_databases};
@@ -54,7 +55,7 @@ async fn refund<DB: TestDb>(db: &Pool<DB>, key: &str) -> StepResult<()> {
 }
 
 fn reason<T: std::fmt::Debug>(result: StepResult<T>) -> String {
-    result.unwrap_err().reason().expect("a rejection").get().to_owned()
+    result.unwrap_err().failure().reason.as_ref().expect("a rejection").to_string()
 }
 
 async fn repeat_returns_the_first_result<DB: TestDb>() {
@@ -88,7 +89,7 @@ async fn not_yet_is_not_remembered<DB: TestDb>() {
         Err(StepError::not_yet("closed for the night"))
     })
     .await;
-    assert!(first.unwrap_err().reason().is_none());
+    assert!(first.unwrap_err().failure().kind.is_retryable());
     assert_eq!(debit(&db, &call).await.unwrap(), 70);
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sagafold_sagas::StepError;
+use sagafold::StepError;
 use sagafold_sagas::outbox::{self, Delivery, Destination, Message, Relay, SendError};
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinHandle;

@@ -2,8 +2,11 @@
 
 use std::future::Future;
 use std::ops::Deref;
+use std::sync::Arc;
 use std::time::Duration;
 
+use sagafold::store::MemoryStore;
+use sagafold::{Engine, Saga};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
 use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool, Pool, Postgres, Sqlite, SqlitePool};
 use tempfile::TempDir;
@@ -115,4 +118,12 @@ pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
         }
     };
     tokio::time::timeout(PATIENCE, wait).await.unwrap_or_else(|_| panic!("waited for {what}"));
+}
+
+/// An engine on a memory store.
+pub async fn engine<App: Send + Sync + 'static, I, O>(
+    app: impl Into<Arc<App>>,
+    saga: &Saga<App, I, O>,
+) -> Engine {
+    Engine::builder(app).saga(saga).open_store(Arc::new(MemoryStore::new())).await.unwrap()
 }

@@ -1,5 +1,6 @@
+use sagafold::StepResult;
+use sagafold_sagas::Call;
 use sagafold_sagas::undo::{self, Conflict};
-use sagafold_sagas::{Call, StepResult};
 use sqlx::{AssertSqlSafe, Executor, Postgres};
 
 use crate::support::{Scratch, TestDb};
@@ -47,7 +48,7 @@ impl Covered {
         let before = self.rows().await;
         let error = self.undo(saga, step).await.unwrap_err();
         assert_eq!(self.rows().await, before, "nothing is overwritten");
-        serde_json::from_str(error.reason().unwrap_or_else(|| panic!("{error}")).get()).unwrap()
+        error.failure().reason().unwrap_or_else(|| panic!("{error}"))
     }
 
     async fn rows(&self) -> Vec<String> {
