@@ -107,7 +107,10 @@ impl Cluster {
                         }
                     }
                 }
-                Err(Miss::Failed(error)) => failure = failure.or(Some(error)),
+                // A transient error wins, since it may hide an append that landed.
+                Err(Miss::Failed(error)) => {
+                    failure = failure.filter(StoreError::is_transient).or(Some(error))
+                }
                 Err(Miss::Silent(error)) => {
                     self.leader.store((at + 1) % self.nodes.len(), Relaxed);
                     return Err(error);

@@ -6,6 +6,7 @@ use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use sqlx::{ConnectOptions, Connection, Executor, PgConnection, postgres::PgConnectOptions};
 use tokio::{sync::Semaphore, time::timeout};
+use tracing::subscriber::{NoSubscriber, with_default};
 
 use crate::store::{
     StoreError,
@@ -58,8 +59,9 @@ impl Server {
             }
         }
         url.query_pairs_mut().extend_pairs(settings);
-        let options = PgConnectOptions::from_url(&url).map_err(|error| place.unusable(error))?;
-        let options = options.disable_statement_logging();
+        // sqlx would log a malformed line of ~/.pgpass, password and all.
+        let options = with_default(NoSubscriber::new(), || PgConnectOptions::from_url(&url));
+        let options = options.map_err(|error| place.unusable(error))?.disable_statement_logging();
         Ok(Self { place, options, timeout, connect_timeout: connect_timeout.unwrap_or(timeout) })
     }
 
