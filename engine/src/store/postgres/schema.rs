@@ -41,7 +41,9 @@ impl Statements {
                    ORDER BY {order} LIMIT {PAGE_APPENDS} + 1"#
             ))
         };
-        let head = r#"SELECT coalesce(max(position), 0) AS head FROM "$schema".appends"#;
+        // Not max(), which the planner may answer by reading the whole index.
+        let head = r#"SELECT coalesce(
+            (SELECT position FROM "$schema".appends ORDER BY position DESC LIMIT 1), 0) AS head"#;
         Self {
             append: sql(r#"CALL "$schema".append($1, $2, $3, $4, $5, NULL)"#),
             read_stream: page("stream = $1 AND length > $2", "length"),
@@ -50,7 +52,8 @@ impl Statements {
             // One statement, and so one snapshot.
             open_streams: sql(&format!(
                 r#"SELECT head, stream, queued_at,
-                       (SELECT max(length) FROM "$schema".appends WHERE stream = open.stream)
+                       (SELECT length FROM "$schema".appends
+                        WHERE stream = open.stream ORDER BY length DESC LIMIT 1)
                    FROM ({head}) AS log LEFT JOIN "$schema".open_streams AS open ON true
                    ORDER BY position"#
             )),

@@ -73,8 +73,8 @@ BEGIN
             WHERE stream = new.stream ORDER BY length DESC LIMIT 1
         ) AS last ON true
     ), accepted AS (
-        SELECT *, row_number() OVER ()
-            + (SELECT coalesce(max(position), 0) FROM "$schema".appends) AS position
+        SELECT *, row_number() OVER () + coalesce(
+            (SELECT position FROM "$schema".appends ORDER BY position DESC LIMIT 1), 0) AS position
         FROM asked WHERE version = length_found
     ), stored AS (
         INSERT INTO "$schema".appends

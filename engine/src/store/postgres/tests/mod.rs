@@ -170,3 +170,34 @@ async fn lost_rows_are_noticed() {
     assert!(gap.to_string().contains("position 2: that append is missing"), "{gap}");
     assert!(matches!(store.read_log(head).await, Err(StoreError::BadCursor)));
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn nothing_scans_a_log_that_has_outgrown_its_statistics() {
+    let schema = Schema::new();
+    let store = schema.try_open(&format!("&application_name={}", schema.name)).await.unwrap();
+    let use_every_statement = async |version| {
+        write(&*store, [batch("a", version, 1)]).await;
+        store.read_stream("a", 0).await.unwrap();
+        store.read_log(store.head().await.unwrap()).await.unwrap();
+        store.open_streams().await.unwrap();
+    };
+    schema.run("VACUUM ANALYZE appends, open_streams").await;
+    use_every_statement(0).await;
+    schema
+        .run("INSERT INTO appends SELECT n, 0, 1, 'c', n, '' FROM generate_series(2, 9000) n")
+        .await;
+    use_every_statement(1).await;
+    schema.run("ANALYZE appends, open_streams").await;
+    use_every_statement(2).await;
+
+    // A session reports its counts as it ends.
+    store.close().await.unwrap();
+    let sessions = "SELECT count(*) FROM pg_stat_activity WHERE application_name = current_schema";
+    while schema.ask(sessions).await != "0" {}
+    let rows_read = "SELECT max(seq_tup_read) + sum(idx_tup_read)
+                     FROM pg_stat_user_tables JOIN pg_stat_user_indexes USING (relid)
+                     WHERE relid = 'appends'::regclass";
+    let rows_read: u32 = schema.ask(rows_read).await.parse().unwrap();
+    assert!(rows_read < 100, "{rows_read} rows were read");
+}
