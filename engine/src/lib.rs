@@ -33,6 +33,7 @@
 //! | [`model`] | Events, stored plans, and the state that they fold to |
 //! | [`history`] | Reading sagas back from a store, without the application's code |
 //! | [`store`] | The stores, and the contract for writing another |
+//! | `testing` | Exploring every failure of a saga, behind the `testing` feature |
 //! | [`limits`] | Every bound, with its reason |
 
 mod define;
@@ -42,6 +43,8 @@ pub mod history;
 pub mod limits;
 pub mod model;
 pub mod store;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use define::{
     Args, CallInfo, Cx, Data, Each, Lock, LockKeys, Out, Plan, Saga, Signal, Step, StepError,

@@ -11,6 +11,7 @@ macro_rules! pages {
 
 pages! {
     readme: "README.md",
+    testing: "docs/testing.md",
     deploying: "docs/deploying.md",
     running: "docs/running.md",
     writing: "docs/writing.md",

@@ -48,6 +48,8 @@ pub use view::{Progress, StepView, TaskView};
 
 pub(crate) use advance::{Evaluated, Host, Next, next};
 pub(crate) use decide::{Call, Events, Input, Reply, decide};
+#[cfg(feature = "testing")]
+pub(crate) use failure::Label;
 pub(crate) use family::{Order, Report};
 pub(crate) use lock_queue::Standing;
 pub(crate) use operate::{Action, Refusal};

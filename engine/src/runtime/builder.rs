@@ -33,6 +33,8 @@ pub struct EngineBuilder<App> {
     predecessor: Duration,
     lease: Duration,
     clock: Clock,
+    #[cfg(feature = "testing")]
+    pub(crate) probe: Option<Arc<dyn super::probe::Probe>>,
     app_type: PhantomData<fn(App)>,
 }
 
@@ -46,6 +48,8 @@ impl<App: Send + Sync + 'static> EngineBuilder<App> {
             predecessor: Duration::from_secs(10),
             lease: Duration::from_secs(5),
             clock: Arc::new(history::now),
+            #[cfg(feature = "testing")]
+            probe: None,
             app_type: PhantomData,
         }
     }
@@ -109,14 +113,19 @@ impl<App: Send + Sync + 'static> EngineBuilder<App> {
             plans.save(&*store, &definition.plan).await?;
         }
         let open = store.open_streams().await?;
+        let me = Ulid::new().to_string().into();
+        #[cfg(feature = "testing")]
+        let me = self.probe.as_ref().and_then(|probe| probe.worker()).unwrap_or(me);
         let core = Arc::new(Core {
-            crew: store.roster().map(|_| Crew::new(self.lease)),
+            crew: store.roster().map(|_| Crew::new(me, self.lease)),
             store,
             plans,
             catalog,
             app: self.app,
             namespace,
             clock: self.clock,
+            #[cfg(feature = "testing")]
+            probe: self.probe,
             registry: Default::default(),
             places: Arc::new(Semaphore::new(self.max_running)),
             follower: Follower::new(),

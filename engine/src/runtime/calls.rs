@@ -85,7 +85,7 @@ pub(super) fn contained<T>(code: impl FnOnce() -> Result<T, String>) -> Result<T
     catch_unwind(AssertUnwindSafe(code)).unwrap_or_else(|panic| Err(describe_panic(&*panic)))
 }
 
-fn describe_panic(panic: &(dyn Any + Send)) -> String {
+pub(crate) fn describe_panic(panic: &(dyn Any + Send)) -> String {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
     format!("it panicked: {}", text.unwrap_or("with no message"))

@@ -44,6 +44,8 @@ pub(super) struct Core {
     pub app: AnyApp,
     pub namespace: Ulid,
     pub clock: Clock,
+    #[cfg(feature = "testing")]
+    pub probe: Option<Arc<dyn super::probe::Probe>>,
     pub registry: Registry,
     /// One permit for each saga that may run at once.
     pub places: Arc<Semaphore>,

@@ -3,7 +3,7 @@
 //! Only progress depends on any of this. A takeover is an event, so a worker that was wrongly
 //! thought dead fails its next append, reads why, and starts nothing more for that saga.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,7 +11,6 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use ulid::Ulid;
 
 use super::core::{Core, Mode};
 use super::message::Message;
@@ -33,7 +32,7 @@ pub(super) struct Crew {
     /// The other live workers.
     peers: Mutex<Vec<Peer>>,
     /// The workers that own open sagas, each with how many beats have found it missing.
-    owners: Mutex<HashMap<Name, usize>>,
+    owners: Mutex<BTreeMap<Name, usize>>,
 }
 
 /// What a worker puts on the roster.
@@ -64,8 +63,7 @@ fn affinity(worker: &str, id: &str) -> u64 {
 }
 
 impl Crew {
-    pub fn new(lease: Duration) -> Self {
-        let me = Ulid::new().to_string().into();
+    pub fn new(me: Name, lease: Duration) -> Self {
         let (beats, peers, owners) = Default::default();
         Self { me, lease, beats, peers, owners }
     }
@@ -130,9 +128,11 @@ impl Crew {
             let ahead = |peer: &&Peer| affinity(&peer.name, id) > affinity(&self.me, id);
             peers.iter().filter(|peer| peer.note.available).filter(ahead).count()
         };
-        let ours = core.registry.find(|id, parked| {
+        let mut ours = core.registry.find(|id, parked| {
             (parked.foreign.as_ref() == Some(lost) && rank(id) <= round).then(|| id.clone())
         });
+        // The registry's order is random, and a run should repeat.
+        ours.sort_unstable();
         let (adopter, worker) = (Arc::clone(core), self.me.clone());
         let from = Some(lost.clone()).filter(|lost| !lost.is_empty());
         core.spawn_chore(async move {

@@ -160,6 +160,10 @@ impl Driver {
             self.knowledge = Knowledge::Behind;
             return Ok(None);
         }
+        #[cfg(feature = "testing")]
+        if let (Some(probe), Some(state)) = (&self.core.probe, self.entry.state()) {
+            probe.settled(state);
+        }
         self.act(answers, prepared, wrote);
         Ok(wake)
     }
@@ -249,6 +253,8 @@ impl Driver {
     /// Deals with our own trouble, which is never the business's: nothing is rolled back for it.
     async fn stumble(&mut self, error: Error) {
         tracing::error!(id = %self.id, %error, "a saga cannot go on for now");
+        #[cfg(feature = "testing")]
+        self.core.probe.iter().for_each(|probe| probe.stumbled(&error));
         self.forget();
         for command in self.commands.extract_if(.., |command| command.reply.is_some()) {
             command.reply.map(|reply| reply.send(Err(error.clone())));

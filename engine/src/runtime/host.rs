@@ -54,9 +54,19 @@ impl Performer<'_> {
             attempt: state.next_attempt(slot, op),
             keys: Default::default(),
         };
+        let made = made.transpose()?;
+        let bind = |info| function(&self.core.app, info, &argument, made.as_deref());
+        #[cfg(feature = "testing")]
+        let bind = |info: CallInfo| match self.core.probe.clone() {
+            Some(probe) => {
+                let copies = [bind(info.clone())?, bind(info.clone())?];
+                Ok(probe.intercept(info, handler, copies))
+            }
+            None => bind(info),
+        };
         Ok(Launch {
             call,
-            function: function(&self.core.app, info, &argument, made.transpose()?.as_deref())?,
+            function: bind(info)?,
             timeout: handler.settings.timeout,
             output_version: handler.output.version(),
             pass: None,

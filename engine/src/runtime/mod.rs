@@ -20,6 +20,8 @@ mod host;
 mod journal;
 mod message;
 mod operator;
+#[cfg(feature = "testing")]
+pub(crate) mod probe;
 mod registry;
 mod run;
 mod start;
@@ -33,3 +35,6 @@ pub use error::Error;
 pub use operator::Operator;
 pub use run::{Awaited, Run};
 pub use start::Start;
+
+#[cfg(feature = "testing")]
+pub(crate) use calls::describe_panic;

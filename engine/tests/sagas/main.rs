@@ -4,6 +4,7 @@ mod children;
 mod control_flow;
 mod deploys;
 mod fan_out;
+mod kit;
 mod lifecycle;
 mod limits;
 mod locks;

@@ -4,8 +4,8 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
+use sagafold::model::Time;
 use sagafold::store::{MemoryStore, Store, read_stream};
 use sagafold::{
     Cx, Engine, EngineBuilder, Failure, Op, Operator, Outcome, Plan, Run, Saga, Status, StepError,
@@ -153,7 +153,7 @@ pub fn failure<O: std::fmt::Debug>(outcome: Outcome<O>) -> Failure {
 pub struct Site {
     pub store: Arc<dyn Store>,
     pub world: Arc<World>,
-    epoch: Instant,
+    clock: Arc<dyn Fn() -> Time + Send + Sync>,
 }
 
 impl Site {
@@ -162,13 +162,12 @@ impl Site {
     }
 
     pub fn on(store: Arc<dyn Store>) -> Self {
-        Self { store, world: Arc::default(), epoch: Instant::now() }
+        Self { store, world: Arc::default(), clock: Arc::new(sagafold::testing::clock()) }
     }
 
     pub fn builder(&self) -> EngineBuilder<World> {
-        let epoch = self.epoch;
-        Engine::builder(Arc::clone(&self.world))
-            .clock(move || DateTime::<Utc>::UNIX_EPOCH + epoch.elapsed())
+        let clock = Arc::clone(&self.clock);
+        Engine::builder(Arc::clone(&self.world)).clock(move || clock())
     }
 
     pub async fn open<I, O>(&self, saga: &Saga<World, I, O>) -> Engine {
