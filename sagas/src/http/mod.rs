@@ -46,7 +46,8 @@ impl Http {
     /// A client with settings of your own, such as a proxy or default headers.
     ///
     /// It never follows redirects or retries by itself, whatever `configure` says: the engine
-    /// must see every attempt to know what is in doubt.
+    /// must see every attempt to know what is in doubt. TLS is set up already, so reqwest's single
+    /// TLS settings have no effect; replace it whole with `tls_backend_preconfigured`.
     pub fn with(configure: impl FnOnce(ClientBuilder) -> ClientBuilder) -> reqwest::Result<Self> {
         let defaults = Client::builder()
             .tls_backend_preconfigured(tls())

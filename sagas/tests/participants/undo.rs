@@ -265,3 +265,34 @@ async fn what_cannot_be_restored_is_refused() {
     }
     assert_eq!((db.rows().await.len(), db.db.run(LEFT_OVER).await), (2, 0));
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn outside_writer_needs_no_grants_or_search_path() {
+    let db = Covered::new(ACCOUNTS, &["accounts"]).await;
+    db.step("a", "1", "UPDATE accounts SET cents = 0").await.unwrap();
+    let here: String =
+        sqlx::query_scalar("SELECT current_schema()").fetch_one(&*db.db).await.unwrap();
+    db.db
+        .run(&format!(
+            "CREATE ROLE {here}; GRANT USAGE ON SCHEMA {here} TO {here};
+            GRANT ALL ON accounts TO {here}; SET LOCAL ROLE {here}; SET LOCAL search_path = '';
+            UPDATE {here}.accounts SET cents = 0 WHERE id = 1"
+        ))
+        .await;
+    assert_eq!(db.conflicts("a", "1").await.len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn conflicts_are_cut_to_fit_a_reason() {
+    let db = Covered::new("CREATE TABLE notes (id int PRIMARY KEY, body text)", &["notes"]).await;
+    let fill = "INSERT INTO notes SELECT generate_series(1, 30), repeat('x', 100000)";
+    db.step("a", "1", fill).await.unwrap();
+    db.db.run("UPDATE notes SET body = body").await;
+    assert_eq!(db.conflicts("a", "1").await.len(), 5);
+
+    db.db.run("UPDATE notes SET body = repeat('x', 2000000) WHERE id = 1").await;
+    let error = db.undo("a", "1").await.unwrap_err();
+    assert!(error.failure().reason::<String>().unwrap().contains("notes is too large to show"));
+}
