@@ -62,18 +62,25 @@ async fn recover(disk: &SimDisk, workload: &mut Workload, turn: u64, context: &s
     // An auditor comes first, half of the time. Whatever it is shown must last too.
     match disk.reader() {
         _ if turn % 4 < 2 => {}
-        Ok(reader) => workload.check(&reader, context).await,
+        Ok(reader) => {
+            workload.check(&reader, context).await;
+            check_after_a_cut(disk, workload, context).await;
+        }
         Err(StoreError::Unusable { .. }) if workload.promised.is_empty() => {}
         Err(error) => panic!("{context}: {error}"),
     }
     let log = disk.writer().unwrap_or_else(|error| panic!("{context}: {error}"));
     workload.check(&log, context).await;
     workload.run(&log, turn as usize % 3).await.expect(context);
+    check_after_a_cut(disk, workload, context).await;
+}
 
+/// Checks what a power cut now would leave, and lets the disk itself go on.
+async fn check_after_a_cut(disk: &SimDisk, workload: &Workload, context: &str) {
     let disk = disk.fork();
     disk.cut_power();
     let log = disk.writer().unwrap_or_else(|error| panic!("{context}, then a cut: {error}"));
-    workload.check(&log, context).await;
+    workload.clone().check(&log, context).await;
 }
 
 #[tokio::test]

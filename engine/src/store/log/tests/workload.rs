@@ -11,6 +11,7 @@ use crate::store::{MemoryStore, OpenStream};
 
 const STREAMS: usize = 14;
 
+#[derive(Clone)]
 pub struct Workload {
     rng: Rng,
     /// Every append that was tried, by its first id.
