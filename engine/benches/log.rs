@@ -170,8 +170,9 @@ async fn read(dir: &Path) -> Outcome {
 async fn long(dir: &Path, events: u64) -> Outcome {
     let log = EmbeddedLog::open(dir, Duration::ZERO).await?;
     let stream = format!("saga-{}", Ulid::new()).into();
-    let versions: Vec<_> = (0..events).step_by(2).collect();
-    // Polled in order, so each append finds the one before it accepted.
+    log.append(&append(&stream, 0, SAGA[0], false)).await?;
+    let versions: Vec<_> = (2..events).step_by(2).collect();
+    // An append to an open stream is accepted when first polled, so these keep their order.
     for burst in versions.chunks(30) {
         let appends: Vec<_> = burst.iter().map(|&at| append(&stream, at, SAGA[1], false)).collect();
         try_join_all(appends.iter().map(|append| log.append(append))).await?;
