@@ -13,6 +13,7 @@ pages! {
     readme: "README.md",
     testing: "docs/testing.md",
     deploying: "docs/deploying.md",
+    embedded_log: "docs/embedded-log.md",
     running: "docs/running.md",
     writing: "docs/writing.md",
 }
