@@ -96,6 +96,8 @@ pub(super) enum LookupOwed {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Task {
     pub flight: Option<Flight>,
+    /// When the attempt began that is in flight or has just been answered.
+    pub called_at: Option<Time>,
     pub output: Option<Value>,
     pub action: Tries,
     pub undo: Tries,

@@ -19,16 +19,22 @@ impl State {
                 let crosses = node.ending == Some(Ending::UntilDone);
                 self.take_off(slot, Op::forward(node), |task| {
                     task.action.started += 1;
+                    task.called_at = Some(time);
                     task.child_open = attempt.child.is_some();
                     task.child = attempt.child;
                 })?;
                 self.past_no_return |= crosses;
             }
-            Event::LookupStarted(_) => self.take_off(slot, Op::Lookup, |_| ())?,
+            Event::LookupStarted(_) => {
+                self.take_off(slot, Op::Lookup, |task| task.called_at = None)?
+            }
             Event::CompensationStarted(_) => {
                 let own_failure = self.task(slot).given_up().is_some();
                 ensure(own_failure || !self.is_past_no_return(), PAST_NO_RETURN)?;
-                self.take_off(slot, Op::Compensate, |task| task.undo.started += 1)?;
+                self.take_off(slot, Op::Compensate, |task| {
+                    task.undo.started += 1;
+                    task.called_at = Some(time);
+                })?;
             }
             Event::StepCompleted(output) => {
                 let answered = self.flying(slot).is_some_and(|op| op != Op::Compensate);
@@ -137,7 +143,7 @@ impl State {
 
     fn land(&mut self, slot: Slot, change: impl FnOnce(&mut Task)) {
         self.update(slot, |task| {
-            task.flight = None;
+            task.called_at = task.flight.take().and(task.called_at);
             change(task);
         });
     }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::data::Setback;
 use super::state::{Phase, Slot, State};
 use super::step::Mark;
-use super::{Ending, Kind, Node, Op, Value};
+use super::{Ending, Kind, Node, Op, Time, Value};
 use crate::Name;
 
 /// How far a step, or a fan-out item, has come. Later variants are the more newsworthy.
@@ -134,6 +134,12 @@ impl<'a> TaskView<'a> {
     /// How often its compensation was called.
     pub fn compensation_attempts(self) -> u32 {
         self.state.task(self.slot).undo.started
+    }
+
+    /// When the latest attempt at its action or compensation began, unless a lookup or an operator
+    /// has spoken since.
+    pub fn called_at(self) -> Option<Time> {
+        self.state.task(self.slot).called_at
     }
 
     /// Whether an attempt may have taken effect without the engine's learning of it.

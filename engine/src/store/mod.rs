@@ -25,6 +25,8 @@ pub use record::{
 };
 pub use roster::Roster;
 
+use std::path::Path;
+
 use async_trait::async_trait;
 
 /// An append-only log of streams.
@@ -58,6 +60,11 @@ pub trait Store: Send + Sync + 'static {
 
     /// The roster, if several processes may write to this store at once.
     fn roster(&self) -> Option<&dyn Roster> {
+        None
+    }
+
+    /// The store's local directory, if it has one. Derived files, such as views, go there.
+    fn directory(&self) -> Option<&Path> {
         None
     }
 

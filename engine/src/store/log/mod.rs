@@ -238,6 +238,10 @@ impl Store for EmbeddedLog {
         }
     }
 
+    fn directory(&self) -> Option<&Path> {
+        self.pages.segments.folder.path.parent()
+    }
+
     async fn close(&self) -> Result<()> {
         let role = self.role.clone();
         offload(move || role.close()).await
