@@ -50,7 +50,7 @@ pub(super) async fn open(url: &ServerUrl, access: Access) -> Result<Arc<dyn Stor
     schema::prepare(&readers, &schema, access).await?;
     let sql = Statements::new(&schema);
     Ok(Arc::new(PostgresStore {
-        writer: Writer::start(Connections::new(&server, writer::CONNECTIONS), sql.append.clone()),
+        writer: Writer::start(Connections::new(&server, 1), sql.append.clone()),
         roster: Connections::new(&server, 1),
         listener: OnceLock::new(),
         server,

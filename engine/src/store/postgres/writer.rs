@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+use futures_util::FutureExt;
 use parking_lot::RwLock;
 use sqlx::{Row as _, SqlStr, postgres::PgBindIterExt};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -11,14 +11,8 @@ use super::{connections::Connections, row::Row};
 use crate::store::{Append, StoreError};
 
 /// Bounds on one commit, which keep a worker's turn short.
-const BATCH_APPENDS: usize = 256;
+const BATCH_APPENDS: usize = 512;
 const BATCH_BYTES: usize = 4 << 20;
-
-/// A second batch travels while the first commits, so that the server does not wait for us.
-pub const CONNECTIONS: usize = 2;
-
-/// Fewer appends than this are cheaper to hold for the next commit than to give one of their own.
-const WORTH_OVERLAPPING: usize = 32;
 
 struct Pending {
     row: Row,
@@ -74,39 +68,25 @@ async fn commit_arrivals(
     statement: SqlStr,
     mut arrivals: mpsc::UnboundedReceiver<Pending>,
 ) {
-    let (mut waiting, mut commits) = (VecDeque::new(), FuturesUnordered::new());
-    let mut arrived = Vec::new();
+    let mut waiting = VecDeque::new();
     loop {
-        tokio::select! {
-            1.. = arrivals.recv_many(&mut arrived, usize::MAX) => waiting.extend(arrived.drain(..)),
-            Some((batch, outcome)) = commits.next() => answer(batch, outcome, &mut waiting),
-            else => return,
+        if waiting.is_empty() {
+            let Some(first) = arrivals.recv().await else { return };
+            waiting.push_back(first);
         }
-        while commits.len() < CONNECTIONS && waiting.len() > commits.len() * WORTH_OVERLAPPING {
-            let (batch, statement) = (take_batch(&mut waiting), statement.clone());
-            commits.push(async move {
-                let outcome = commit(db, statement, &batch).await;
-                (batch, outcome)
-            });
-        }
-    }
-}
-
-fn answer(
-    batch: Vec<Pending>,
-    outcome: Result<Vec<i64>, StoreError>,
-    waiting: &mut VecDeque<Pending>,
-) {
-    match outcome {
-        Ok(lengths) => {
-            for (pending, length) in batch.into_iter().zip(lengths) {
-                _ = pending.reply.send(Ok(length as u64));
+        waiting.extend(std::iter::from_fn(|| arrivals.try_recv().ok()));
+        let batch = take_batch(&mut waiting);
+        match commit(db, statement.clone(), &batch).await {
+            Ok(lengths) => {
+                for (pending, length) in batch.into_iter().zip(lengths) {
+                    _ = pending.reply.send(Ok(length as u64));
+                }
             }
-        }
-        // Those behind fail too, rather than each wait out a timeout of its own.
-        Err(error) => {
-            for pending in batch.into_iter().chain(waiting.drain(..)) {
-                _ = pending.reply.send(Err(error.clone()));
+            // Those behind fail too, rather than each wait out a timeout of its own.
+            Err(error) => {
+                for pending in batch.into_iter().chain(waiting.drain(..)) {
+                    _ = pending.reply.send(Err(error.clone()));
+                }
             }
         }
     }
