@@ -113,15 +113,10 @@ impl Payload {
     /// Drops whitespace between tokens, and refuses deep nesting.
     fn compact(raw: Box<RawValue>) -> Result<Self, PayloadError> {
         let text = raw.get();
-        let (mut kept, mut run_start, mut depth) = (String::new(), 0, 0);
-        let mut bytes = text.bytes().enumerate();
-        while let Some((at, byte)) = bytes.next() {
+        let (mut kept, mut run_start, mut depth, mut at) = (String::new(), 0, 0, 0);
+        while let Some(byte) = text.as_bytes().get(at) {
             match byte {
-                b'"' => {
-                    while let Some((_, b'\\')) = bytes.find(|(_, b)| matches!(b, b'"' | b'\\')) {
-                        bytes.next();
-                    }
-                }
+                b'"' => at = closing_quote(text.as_bytes(), at),
                 b'[' | b'{' if depth == limits::VALUE_DEPTH => return Err(PayloadError::TooDeep),
                 b'[' | b'{' => depth += 1,
                 b']' | b'}' => depth -= 1,
@@ -131,12 +126,25 @@ impl Payload {
                 }
                 _ => {}
             }
+            at += 1;
         }
         if run_start == 0 {
             return Ok(Self(raw));
         }
         Ok(Self(RawValue::from_string(kept + &text[run_start..])?))
     }
+}
+
+/// Where the string that opens at `at` closes, in valid JSON.
+fn closing_quote(json: &[u8], mut at: usize) -> usize {
+    while let Some(ahead) = memchr::memchr2(b'"', b'\\', &json[at + 1..]) {
+        at += ahead + 1;
+        if json[at] == b'"' {
+            break;
+        }
+        at += 1;
+    }
+    at
 }
 
 impl FromStr for Payload {

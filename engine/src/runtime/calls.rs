@@ -1,67 +1,70 @@
 //! Running application code: with a time limit, and with its panics contained.
 
 use std::any::Any;
-use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::task::Poll;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use tokio::time::{Sleep, sleep};
 
 use super::gate::Pass;
 use super::message::Command;
 use crate::model::{Call, Failure, FailureKind, Input, Reply};
 
-/// A call that is ready, and must not be made before its start is durable.
+/// A call that is ready. It begins when first polled, which must not be before its start is durable.
 pub(super) struct Launch {
     pub call: Call,
     pub function: BoxFuture<'static, Reply>,
     pub timeout: Duration,
+    /// Set once the call has to wait.
+    pub timer: Option<Pin<Box<Sleep>>>,
     /// The version to store its output under.
     pub output_version: u32,
     pub pass: Option<Pass>,
 }
 
-impl Launch {
-    async fn run(self) -> (Call, Reply) {
-        let Self { call, function, timeout, output_version, pass: _pass } = self;
+impl Future for Launch {
+    type Output = Input;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Input> {
         let unknown = |why| Failure::new(FailureKind::Unknown, why).into();
-        let mut reply =
-            match tokio::time::timeout(timeout, AssertUnwindSafe(function).catch_unwind()).await {
-                Ok(Ok(reply)) => reply,
-                Ok(Err(panic)) => unknown(describe_panic(&*panic)),
-                Err(_) => unknown(format!("no reply within {timeout:?}")),
-            };
+        let mut reply = match contained(|| Ok(self.function.poll_unpin(cx))) {
+            Ok(Poll::Ready(reply)) => reply,
+            Err(panic) => unknown(panic),
+            Ok(Poll::Pending) => {
+                let timeout = self.timeout;
+                ready!(self.timer.get_or_insert_with(|| Box::pin(sleep(timeout))).poll_unpin(cx));
+                unknown(format!("no reply within {timeout:?}"))
+            }
+        };
         if let Reply::Done(value) = &mut reply {
-            value.version = output_version;
+            value.version = self.output_version;
         }
-        (call, reply)
+        Poll::Ready(Input::Returned(self.call, reply))
     }
 }
 
 /// One saga's calls in flight.
 #[derive(Default)]
-pub(super) struct Calls {
-    running: FuturesUnordered<BoxFuture<'static, (Call, Reply)>>,
-    /// The versions of their starts.
-    versions: BTreeSet<u64>,
-}
+pub(super) struct Calls(FuturesUnordered<Launch>);
 
 impl Calls {
     pub fn launch(&mut self, launch: Launch) {
-        self.versions.insert(launch.call.version);
-        self.running.push(Box::pin(launch.run()));
+        self.0.push(launch);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.running.is_empty()
+        self.0.is_empty()
     }
 
-    pub fn contains(&self, call: &Call) -> bool {
-        self.versions.contains(&call.version)
+    /// The versions of their starts.
+    pub fn versions(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().map(|launch| launch.call.version)
     }
 
     /// Waits for a call to return, and takes all that have, so that they share an append.
@@ -69,10 +72,9 @@ impl Calls {
         poll_fn(|cx| {
             let before = commands.len();
             while !self.is_empty()
-                && let Poll::Ready(Some((call, reply))) = self.running.poll_next_unpin(cx)
+                && let Poll::Ready(Some(returned)) = self.0.poll_next_unpin(cx)
             {
-                self.versions.remove(&call.version);
-                commands.push(Input::Returned(call, reply).into());
+                commands.push(returned.into());
             }
             if commands.len() > before { Poll::Ready(()) } else { Poll::Pending }
         })

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
+use smallvec::SmallVec;
+
 use super::calls::{Launch, contained};
 use super::catalog::Binding;
 use super::core::{Core, Mode};
@@ -21,7 +23,7 @@ pub(super) struct Performer<'a> {
 /// What may begin once the turn's events are durable.
 #[derive(Default)]
 pub(super) struct Prepared {
-    pub calls: Vec<Launch>,
+    pub calls: SmallVec<[Launch; 1]>,
     /// Children that need an order.
     pub children: Vec<Slot>,
 }
@@ -69,6 +71,7 @@ impl Performer<'_> {
             function: bind(info)?,
             timeout: handler.settings.timeout,
             output_version: handler.output.version(),
+            timer: None,
             pass: None,
         })
     }

@@ -2,6 +2,7 @@
 //!
 //! The state runs ahead of the store during a turn. If the append fails it is thrown away.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Error;
@@ -94,7 +95,8 @@ impl Turn<'_> {
     /// Records as interrupted each call that the log has in flight and this driver does not.
     pub fn interrupt_lost_calls(&mut self, ours: &Calls) -> Result<(), Error> {
         let Some(state) = self.entry.state() else { return Ok(()) };
-        let lost: Vec<_> = state.calls_in_flight().filter(|call| !ours.contains(call)).collect();
+        let ours: HashSet<_> = ours.versions().collect();
+        let lost: Vec<_> = state.calls_in_flight().filter(|it| !ours.contains(&it.version)).collect();
         for call in lost {
             let reply = Failure::new(FailureKind::Interrupted, "").into();
             self.apply(&mut Input::Returned(call, reply).into())??;
