@@ -25,7 +25,8 @@ pub(super) struct Launch {
     pub timer: Option<Pin<Box<Sleep>>>,
     /// The version to store its output under.
     pub output_version: u32,
-    pub pass: Option<Pass>,
+    /// Given back when the call ends.
+    pub _pass: Option<Pass>,
 }
 
 impl Future for Launch {

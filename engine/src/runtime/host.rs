@@ -72,7 +72,7 @@ impl Performer<'_> {
             timeout: handler.settings.timeout,
             output_version: handler.output.version(),
             timer: None,
-            pass: None,
+            _pass: None,
         })
     }
 
@@ -123,7 +123,7 @@ impl Host for Performer<'_> {
         }
         let launch = contained(|| self.launch(state, call)).map_err(brief)?;
         let Some(pass) = self.pass(state, call.slot.step) else { return Ok(false) };
-        self.prepared.calls.push(Launch { pass, ..launch });
+        self.prepared.calls.push(Launch { _pass: pass, ..launch });
         Ok(true)
     }
 

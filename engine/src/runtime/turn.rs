@@ -96,7 +96,8 @@ impl Turn<'_> {
     pub fn interrupt_lost_calls(&mut self, ours: &Calls) -> Result<(), Error> {
         let Some(state) = self.entry.state() else { return Ok(()) };
         let ours: HashSet<_> = ours.versions().collect();
-        let lost: Vec<_> = state.calls_in_flight().filter(|it| !ours.contains(&it.version)).collect();
+        let lost: Vec<_> =
+            state.calls_in_flight().filter(|it| !ours.contains(&it.version)).collect();
         for call in lost {
             let reply = Failure::new(FailureKind::Interrupted, "").into();
             self.apply(&mut Input::Returned(call, reply).into())??;

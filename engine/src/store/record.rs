@@ -100,8 +100,25 @@ pub struct Record {
 ///
 /// Later places compare greater, and grow roughly with the amount of log before them. The number
 /// means nothing else, and nothing at all to another store.
+///
+/// It is serialized as a string, since it outgrows the numbers that most JSON readers keep exact.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Cursor(pub u128);
+
+impl From<Cursor> for String {
+    fn from(cursor: Cursor) -> Self {
+        cursor.0.to_string()
+    }
+}
+
+impl TryFrom<String> for Cursor {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse().map(Self)
+    }
+}
 
 impl Cursor {
     /// The place before the first event.
