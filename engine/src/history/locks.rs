@@ -7,51 +7,44 @@ use crate::store::{OpenStreams, Record, Store, read_stream};
 
 /// The store's live lock requests.
 pub async fn lock_queue(store: &dyn Store) -> Result<LockQueue, HistoryError> {
-    locks_at(store, &store.open_streams().await?).await
+    Ok(locks_at(store, &store.open_streams().await?).await?.0)
 }
 
-/// The live lock requests as of a listing's cursor.
+/// The live lock requests as of a listing's cursor, and the sagas that can act on them.
 pub(crate) async fn locks_at(
     store: &dyn Store,
     open: &OpenStreams,
-) -> Result<LockQueue, HistoryError> {
-    let mut queue = LockQueue::default();
+) -> Result<(LockQueue, Vec<Name>), HistoryError> {
+    let (mut queue, mut concerned) = (LockQueue::default(), Vec::new());
     for stream in &open.streams {
         let Some(from) = stream.queued_at else { continue };
         let records = read_stream(store, &stream.name, from).await?;
         for record in records.iter().take_while(|record| record.version < stream.length) {
-            change_locks(&mut queue, record)?;
+            concerned.extend(change_locks(&mut queue, record)?);
         }
     }
-    Ok(queue)
+    concerned.retain(|id| queue.contains(id));
+    Ok((queue, concerned))
 }
 
-pub(crate) enum LockChange {
-    None,
-    /// The saga asked, and has something to do about the answer if it is first or impatient.
-    Requested {
-        id: Name,
-        impatient: bool,
-    },
-    /// These sagas are now first.
-    Released(Vec<Name>),
-}
-
-/// Folds the next record of the global log into the queue.
+/// Folds the next record of the global log into the queue, and returns the sagas that can act on
+/// the change: those that are now first, and one that asked and will not wait for ever.
 pub(crate) fn change_locks(
     queue: &mut LockQueue,
     record: &Record,
-) -> Result<LockChange, HistoryError> {
-    let Some(id) = saga_id(&record.stream) else { return Ok(LockChange::None) };
+) -> Result<Vec<Name>, HistoryError> {
+    let Some(id) = saga_id(&record.stream) else { return Ok(Vec::new()) };
     if record.kind == "LockReleased" {
-        return Ok(LockChange::Released(queue.release(id)));
+        return Ok(queue.release(id));
     }
     if record.kind == "LockRequested"
         && let Event::LockRequested(request) = decode(record)?
     {
-        let (id, impatient) = (Name::from(id), request.until.is_some());
+        let id = Name::from(id);
         queue.request(&id, record.version, request.keys);
-        return Ok(LockChange::Requested { id, impatient });
+        if request.until.is_some() || queue.ahead_of(&id).is_none() {
+            return Ok(vec![id]);
+        }
     }
-    Ok(LockChange::None)
+    Ok(Vec::new())
 }

@@ -21,7 +21,7 @@ pub use plans::{PLAN_PREFIX, Plans};
 pub use writing::append_event;
 
 pub(crate) use custody::ensure_namespace;
-pub(crate) use locks::{LockChange, change_locks, locks_at};
+pub(crate) use locks::{change_locks, locks_at};
 pub(crate) use writing::{event_ids, now};
 
 use smol_str::format_smolstr;

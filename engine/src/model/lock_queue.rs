@@ -64,11 +64,9 @@ impl LockQueue {
         firsts.min().filter(|(ticket, _)| **ticket < request.ticket).map(|(_, first)| first)
     }
 
-    /// Every saga with a live request, in order.
-    pub fn sagas(&self) -> Vec<&Name> {
-        let mut sagas: Vec<_> = self.requests.keys().collect();
-        sagas.sort_by_cached_key(|id| self.requests[*id].ticket);
-        sagas
+    /// Whether a saga has a live request.
+    pub fn contains(&self, id: &str) -> bool {
+        self.requests.contains_key(id)
     }
 
     pub(crate) fn standing(&self, id: &str, version: u64) -> Standing {

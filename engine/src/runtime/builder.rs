@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use chrono::SubsecRound;
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
 use ulid::Ulid;
 
 use super::catalog::Catalog;
 use super::core::{Clock, Core};
 use super::crew::{Crew, keep_beating};
 use super::follower::Follower;
+use super::places::Places;
 use super::sweep::{fire_timers, sweep};
 use super::{Engine, Error, Incompatibility, deploy};
 use crate::define::{AnyApp, Definition, Saga};
@@ -63,7 +63,7 @@ impl<App: Send + Sync + 'static> EngineBuilder<App> {
     /// How many sagas may run at once; 10,000 by default. Past that, starts, timers and recovery
     /// wait their turn. A saga that waits for a time, a signal, a lock or a child does not count.
     pub fn max_running(self, sagas: usize) -> Self {
-        Self { max_running: sagas.clamp(1, Semaphore::MAX_PERMITS), ..self }
+        Self { max_running: sagas, ..self }
     }
 
     /// How often to look for open sagas that nobody is driving; every minute by default.
@@ -127,7 +127,7 @@ impl<App: Send + Sync + 'static> EngineBuilder<App> {
             #[cfg(feature = "testing")]
             probe: self.probe,
             registry: Default::default(),
-            places: Arc::new(Semaphore::new(self.max_running)),
+            places: Places::new(self.max_running),
             follower: Follower::new(),
             held: (custody == Custody::Held).into(),
             sweep_every: self.sweep_every,

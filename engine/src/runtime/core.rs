@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinSet;
 use ulid::Ulid;
 
@@ -16,6 +16,7 @@ use super::crew::Crew;
 use super::driver::Driver;
 use super::follower::Follower;
 use super::message::{Command, Message, Receipt};
+use super::places::Places;
 use super::registry::Registry;
 use crate::Name;
 use crate::define::AnyApp;
@@ -47,8 +48,7 @@ pub(super) struct Core {
     #[cfg(feature = "testing")]
     pub probe: Option<Arc<dyn super::probe::Probe>>,
     pub registry: Registry,
-    /// One permit for each saga that may run at once.
-    pub places: Arc<Semaphore>,
+    pub places: Arc<Places>,
     pub follower: Follower,
     /// The other workers, on a shared store.
     pub crew: Option<Crew>,
@@ -105,14 +105,9 @@ impl Core {
         async { answer.await.unwrap_or(Err(Error::ShutDown)) }
     }
 
-    /// Waits for room to run one more saga.
-    pub async fn place(&self) -> Result<OwnedSemaphorePermit, Error> {
-        Arc::clone(&self.places).acquire_owned().await.map_err(|_| Error::ShutDown)
-    }
-
     /// Sends a message once there is room to run the saga.
     pub async fn send_in_turn(self: &Arc<Self>, id: &Name, message: Message) {
-        if let Ok(place) = self.place().await {
+        if let Ok(place) = self.places.wait().await {
             self.send(id, [Message::Place(place), message]);
         }
     }

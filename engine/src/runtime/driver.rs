@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use smallvec::SmallVec;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::sleep;
 
 use super::Error;
@@ -21,6 +20,7 @@ use super::gate::Pass;
 use super::host::Prepared;
 use super::journal::Journal;
 use super::message::{Command, Message, News, Watcher};
+use super::places::Place;
 use super::registry::{Mailbox, Parked};
 use super::turn::{Answer, Turn};
 use crate::Name;
@@ -45,7 +45,7 @@ pub(super) struct Driver {
     commands: Vec<Command>,
     watchers: Vec<Watcher>,
     passes: Vec<Pass>,
-    place: Option<OwnedSemaphorePermit>,
+    place: Option<Place>,
     calls: Calls,
     errands: Option<Box<Errands>>,
     /// It was offered the saga of a lost worker, so that worker's loss is no news.
@@ -175,7 +175,10 @@ impl Driver {
             ordered |= matches!(command.input, Some(Input::Order(_)));
             command.reply.map(|reply| reply.send(answer));
         }
-        prepared.calls.into_iter().for_each(|launch| self.calls.launch(launch));
+        for launch in prepared.calls {
+            self.place.get_or_insert_with(|| self.core.places.take());
+            self.calls.launch(launch);
+        }
         self.tell_watchers();
 
         let (Some(state), Some(binding)) = (self.entry.state(), &self.binding) else { return };
@@ -189,7 +192,9 @@ impl Driver {
     }
 
     fn tell_watchers(&mut self) {
-        if self.watchers.is_empty() {
+        // Reading the outcome of a wide fan-out is too dear to repeat on every turn of its commit.
+        let open = self.entry.state().is_some_and(|state| !state.is_ended());
+        if self.watchers.iter().all(|watcher| open && watcher.until_ended) {
             return;
         }
         let (news, is_last) = match &self.entry {
@@ -230,6 +235,9 @@ impl Driver {
             Some(pause) if pause <= linger => (Some(pause), false),
             _ => (Some(linger), true),
         };
+        if then_leave {
+            self.place = None;
+        }
         tokio::select! {
             biased;
             () = self.calls.gather(&mut self.commands) => {}

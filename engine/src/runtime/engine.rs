@@ -89,8 +89,10 @@ impl Engine {
             |why| Error::invalid(format_args!("cannot start {:?}: the input", saga.name()), why);
         let started = Box::new(start.started(saga, input.map_err(refuse)?, core.now())?);
         let place = match start.patience {
-            Some(patience) => timeout(patience, core.place()).await.map_err(|_| Error::Busy)??,
-            None => core.place().await?,
+            Some(patience) => {
+                timeout(patience, core.places.wait()).await.map_err(|_| Error::Busy)??
+            }
+            None => core.places.wait().await?,
         };
         let id = start.id;
         if let Some(window) = &start.window {

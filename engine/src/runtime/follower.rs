@@ -11,7 +11,7 @@ use super::core::{Core, RETRY_PAUSE};
 use super::message::Message;
 use super::registry::{Owner, Sighting};
 use crate::Name;
-use crate::history::{self, CUSTODY_STREAM, LockChange, saga_id};
+use crate::history::{self, CUSTODY_STREAM, saga_id};
 use crate::model::{Event, LockQueue};
 use crate::store::{Cursor, Listing, OpenStreams, Record};
 
@@ -63,13 +63,9 @@ async fn begin(core: &Arc<Core>, from: Option<&OpenStreams>) -> Result<Cursor, E
             &listed
         }
     };
-    let queue = history::locks_at(&*core.store, open).await?;
-    let waiting: Vec<_> = queue.sagas().into_iter().cloned().collect();
+    let (queue, concerned) = history::locks_at(&*core.store, open).await?;
     *core.follower.locks.lock() = queue;
-    for id in waiting.iter().filter(|id| core.registry.may_be_ours(id)) {
-        core.send(id, [Message::Wake]);
-        tokio::task::coop::consume_budget().await;
-    }
+    wake(core, &concerned);
     Ok(open.cursor)
 }
 
@@ -90,22 +86,18 @@ async fn read_on(core: &Arc<Core>, cursor: Cursor) -> Result<Cursor, Error> {
 }
 
 fn follow_locks(core: &Arc<Core>, record: &Record) -> Result<(), Error> {
-    if !record.kind.starts_with("Lock") {
-        return Ok(());
-    }
-    let mut queue = core.follower.locks.lock();
-    let concerned = match history::change_locks(&mut queue, record)? {
-        LockChange::Requested { id, impatient } if impatient || queue.ahead_of(&id).is_none() => {
-            vec![id]
-        }
-        LockChange::Released(promoted) => promoted,
-        _ => return Ok(()),
-    };
-    drop(queue);
-    for id in concerned.iter().filter(|id| core.registry.may_be_ours(id)) {
-        core.send(id, [Message::Wake]);
+    if record.kind.starts_with("Lock") {
+        let concerned = history::change_locks(&mut core.follower.locks.lock(), record)?;
+        wake(core, &concerned);
     }
     Ok(())
+}
+
+/// A saga that is not known yet needs no waking: it looks at the queue when it is first read.
+fn wake(core: &Arc<Core>, sagas: &[Name]) {
+    for id in sagas.iter().filter(|id| core.registry.may_be_ours(id)) {
+        core.send(id, [Message::Wake]);
+    }
 }
 
 fn follow_workers(core: &Arc<Core>, record: &Record) -> Result<(), Error> {

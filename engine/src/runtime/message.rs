@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::oneshot;
 
 use super::Error;
 use super::catalog::Binding;
 use super::gate::Pass;
+use super::places::Place;
 use crate::Name;
 use crate::model::data::Started;
 use crate::model::{Delivery, Input, Outcome, Status};
@@ -14,8 +15,7 @@ use crate::model::{Delivery, Input, Outcome, Status};
 pub(super) enum Message {
     Command(Command),
     Watch(Watcher),
-    /// One of the engine's places for a running saga.
-    Place(OwnedSemaphorePermit),
+    Place(Place),
     /// Leave to make a call that a limit was holding back.
     Pass(Pass),
     /// Something that the saga waits on may have changed.

@@ -20,6 +20,7 @@ mod host;
 mod journal;
 mod message;
 mod operator;
+mod places;
 #[cfg(feature = "testing")]
 pub(crate) mod probe;
 mod registry;

@@ -82,6 +82,22 @@ async fn starts_wait_for_room_and_waiting_sagas_take_none() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn children_count_against_the_room_though_their_parents_only_wait() {
+    let mut s = plan("parent");
+    let items = s.compute("items", (), |()| vec![1, 2, 3]);
+    s.for_each_child("child", items, &chain("child", &["a"])).output();
+    let (site, saga) = (Site::new(), s.finish(()).unwrap());
+    let engine = site.open_with(site.builder().saga(&saga).max_running(2)).await;
+    site.world.always("a", Act::DoneAfter(10 * SECOND));
+    engine.start(&saga, "1", 0).await.unwrap();
+    pass(SECOND).await;
+    assert_eq!(site.world.count("a"), 3, "children never wait for room");
+    let hurried = engine.start(&saga, Start::id("2").wait_at_most(SECOND), 0).await;
+    assert!(matches!(hurried, Err(Error::Busy)));
+    engine.start(&saga, Start::id("2").wait_at_most(MINUTE), 0).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_held_copy_starts_and_calls_nothing_until_released() {
     let mut rig = Rig::new(chain("pay", &["a"])).await;
     rig.world.next("a", [Act::Hang]);
