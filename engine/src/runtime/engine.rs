@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::calls::contained;
 use super::core::{Core, Mode};
 use super::message::{Command, Message, Opening, Receipt};
 use super::run::watch;
@@ -84,10 +83,7 @@ impl Engine {
         input: Result<Payload, String>,
     ) -> Result<Run<O>, Error> {
         let core = self.core();
-        let input = input.and_then(|input| contained(|| saga.check_input(&input)).map(|()| input));
-        let refuse =
-            |why| Error::invalid(format_args!("cannot start {:?}: the input", saga.name()), why);
-        let started = Box::new(start.started(saga, input.map_err(refuse)?, core.now())?);
+        let started = Box::new(start.started(saga, input, core.now())?);
         let place = match start.patience {
             Some(patience) => {
                 timeout(patience, core.places.wait()).await.map_err(|_| Error::Busy)??

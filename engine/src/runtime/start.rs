@@ -7,7 +7,8 @@ use smol_str::{ToSmolStr, format_smolstr};
 use ulid::Ulid;
 
 use super::Error;
-use crate::define::Definition;
+use super::calls::contained;
+use crate::define::{Data, Definition, Saga};
 use crate::model::data::Started;
 use crate::model::{Payload, Time, later};
 use crate::{Name, limits};
@@ -95,10 +96,12 @@ impl Start {
     pub(super) fn started(
         &self,
         saga: &Definition,
-        input: Payload,
+        input: Result<Payload, String>,
         now: Time,
     ) -> Result<Started, Error> {
         let refuse = |why| Error::invalid(format_args!("cannot start {:?}", saga.name()), why);
+        let input = input.and_then(|input| contained(|| saga.check_input(&input)).map(|()| input));
+        let input = input.map_err(|why| refuse(format!("the input: {why}")))?;
         self.check().map_err(refuse)?;
         let not_before = self.delay.map(|delay| match delay {
             Delay::For(delay) => later(now, delay),
@@ -127,6 +130,15 @@ impl Start {
             limits::check_id("the name of a business key", name)?;
             limits::check_id("the value of a business key", value)
         })
+    }
+}
+
+impl<App, I: Data, O> Saga<App, I, O> {
+    /// Gives the [`Error::Invalid`] that [`Engine::start`](super::Engine::start) would, if any, and
+    /// starts nothing. Use it to refuse a batch as a whole.
+    pub fn check_start(&self, id: impl Into<Start>, input: &I) -> Result<(), Error> {
+        let input = Payload::encode(input).map_err(|error| error.to_string());
+        id.into().started(&self.definition, input, Time::UNIX_EPOCH).map(drop)
     }
 }
 

@@ -77,9 +77,12 @@ async fn a_bad_start_names_its_cause_and_stores_nothing() {
         (Start::id("1").key("order", ""), 1, "business key is empty"),
         (Start::id("1"), limits::VALUE_BYTES, "pass a reference"),
     ] {
+        let checked = saga.check_start(start.clone(), &"x".repeat(input)).unwrap_err();
         let error = engine.start(&saga, start, "x".repeat(input)).await.unwrap_err().to_string();
+        assert_eq!(checked.to_string(), error);
         assert!(error.contains(cause) && error.contains("\"note\""), "{error}");
     }
+    saga.check_start("1", &"x".to_owned()).unwrap();
     let wrong_type = engine.start_json("note", "1", "5".parse().unwrap()).await.unwrap_err();
     assert!(wrong_type.to_string().contains("expected a string"), "{wrong_type}");
     let unknown = engine.start(&chain("pay", &[]), "1", 0).await.unwrap_err();
