@@ -1,7 +1,9 @@
 //! Follows the global log, for what one saga's stream cannot tell: the order of lock requests and,
 //! on a shared store, what other workers do.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Once};
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::sleep;
@@ -15,14 +17,19 @@ use crate::history::{self, CUSTODY_STREAM, saga_id};
 use crate::model::{Event, LockQueue};
 use crate::store::{Cursor, Listing, OpenStreams, Record};
 
+/// The pause between reads while no lock hangs on them. Without it a lone saga would be followed by
+/// a read after each append, and share the database with those.
+const UNHURRIED_PAUSE: Duration = Duration::from_millis(10);
+
 pub(super) struct Follower {
     started: Once,
+    serves_locks: AtomicBool,
     locks: Mutex<LockQueue>,
 }
 
 impl Follower {
     pub fn new() -> Self {
-        Self { started: Once::new(), locks: Mutex::default() }
+        Self { started: Once::new(), serves_locks: false.into(), locks: Mutex::default() }
     }
 
     /// Begins to follow, from a listing at hand or from a new one.
@@ -33,6 +40,7 @@ impl Follower {
     /// The lock queue. An engine that is alone and takes no locks never pays for following.
     pub fn locks(&self, core: &Arc<Core>) -> MutexGuard<'_, LockQueue> {
         self.start(core, None);
+        self.serves_locks.store(true, Relaxed);
         self.locks.lock()
     }
 }
@@ -79,7 +87,12 @@ async fn read_on(core: &Arc<Core>, cursor: Cursor) -> Result<Cursor, Error> {
     }
     if page.more {
         tokio::task::yield_now().await;
-    } else if core.store.wait_for_log(page.cursor).await.is_err() {
+        return Ok(page.cursor);
+    }
+    if !core.follower.serves_locks.load(Relaxed) {
+        sleep(UNHURRIED_PAUSE).await;
+    }
+    if core.store.wait_for_log(page.cursor).await.is_err() {
         sleep(RETRY_PAUSE).await;
     }
     Ok(page.cursor)
