@@ -84,7 +84,7 @@ impl Delivery {
 pub enum SendError {
     /// Its body is not JSON.
     #[error("the message's body cannot be written as JSON: {0}")]
-    Body(#[from] serde_json::Error),
+    Body(serde_json::Error),
     /// A part of it is past its limit.
     #[error("the message's {part} is {bytes} bytes long; keep it within {limit}")]
     TooLong {
@@ -96,7 +96,7 @@ pub enum SendError {
         limit: usize,
     },
     /// The database failed.
-    #[error("cannot write to the outbox: {0}")]
+    #[error(transparent)]
     Database(#[from] sqlx::Error),
 }
 
@@ -114,7 +114,7 @@ where
             RETURNING id",
     };
     let Message { destination, topic, key, body, delay } = message;
-    let (body, key) = (body?, key.as_deref());
+    let (body, key) = (body.map_err(SendError::Body)?, key.as_deref());
     for (part, bytes, limit) in [
         ("destination", destination.len(), NAME_BYTES),
         ("topic", topic.len(), TOPIC_BYTES),

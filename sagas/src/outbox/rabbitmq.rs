@@ -36,7 +36,7 @@ pub enum RabbitMqError {
     TooLong(&'static str),
     /// The connection or the channel failed.
     #[error("cannot publish to RabbitMQ: {0}")]
-    Broken(#[from] lapin::Error),
+    Broken(String),
     /// No queue took the message.
     #[error("no queue is bound to exchange {exchange:?} for the routing key {topic:?}")]
     Unroutable {
@@ -115,7 +115,8 @@ impl Publisher {
                 _ = join_all(replies.iter_mut().map(Reply::closed)) => continue,
                 results = self.publish(&batch) => results,
             };
-            let results = results.unwrap_or_else(|error| vec![Err(error.into()); batch.len()]);
+            let broken = |error: lapin::Error| Err(RabbitMqError::Broken(error.to_string()));
+            let results = results.unwrap_or_else(|error| vec![broken(error); batch.len()]);
             for (reply, result) in replies.into_iter().zip(results) {
                 let _ = reply.send(result);
             }

@@ -161,7 +161,8 @@ impl<DB: Database, D: Destination> Relay<DB, D> {
         let attempt = AssertUnwindSafe(async { self.destination.deliver(message).await });
         let mut error = match tokio::time::timeout(self.timeout, attempt.catch_unwind()).await {
             Ok(Ok(Ok(()))) => return (claim, Ok(())),
-            Ok(Ok(Err(error))) => error.to_string(),
+            Ok(Ok(Err(error))) if error.failure().reason.is_some() => error.to_string(),
+            Ok(Ok(Err(error))) => error.failure().message.clone(),
             Ok(Err(_)) => "the destination panicked".to_owned(),
             Err(_) => format!("no answer within {:?}", self.timeout),
         };
