@@ -59,11 +59,12 @@ struct Options {
     serve: Option<Role>,
 }
 
+/// In the order of starting. A new store needs an empty folder, so the orchestrator is first.
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Role {
+    Orchestrator,
     Work,
     Orders,
-    Orchestrator,
 }
 
 /// What the processes know of each other. It holds passwords, so it travels in the environment.

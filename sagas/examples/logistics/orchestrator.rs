@@ -17,7 +17,7 @@ use crate::{Fallible, Setup};
 const WINDOW: Duration = Duration::from_secs(30);
 
 pub async fn start(setup: Setup) -> Fallible<Router> {
-    let store = setup.data.join("sagas");
+    let store = setup.data.clone();
     let engine = Engine::builder(App { http: Http::with(|client| client.no_proxy())?, setup })
         .saga(&sagas::place_order()?)
         .saga(&sagas::cancel_order()?)

@@ -5,6 +5,7 @@
 mod cancel_activity;
 mod deploys;
 mod kills;
+mod logistics;
 mod process;
 mod reference_sagas;
 mod web_app;

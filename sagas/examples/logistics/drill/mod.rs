@@ -26,9 +26,8 @@ pub async fn run(options: Options) -> Fallible {
         rabbitmq: options.rabbitmq,
         ports: fleet::free_ports()?,
     };
-    std::fs::create_dir_all(&setup.data)?;
-    let carrier = Carrier::connect(&setup).await?;
     let mut fleet = Fleet::start(&setup).await?;
+    let carrier = Carrier::connect(&setup).await?;
     println!("The orchestrator is at {}. Sending requests...", setup.url(Role::Orchestrator));
 
     let (run, people) = (&setup.run, 0..options.customers);

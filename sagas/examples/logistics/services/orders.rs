@@ -31,7 +31,7 @@ const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS payments (order_id text PRIMARY KEY, cents bigint NOT NULL)";
 
 pub async fn database(setup: &Setup) -> Fallible<Db> {
-    let file = setup.data.join("orders.db");
+    let file = setup.data.join("orders.sqlite");
     Db::open(setup.orders_db.as_deref(), &file, SCHEMA, &["orders", "waybills"]).await
 }
 

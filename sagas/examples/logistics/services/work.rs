@@ -22,7 +22,7 @@ const SCHEMA: &str = "
         id text PRIMARY KEY, cents bigint NOT NULL, status text NOT NULL DEFAULT 'free')";
 
 pub async fn database(setup: &Setup) -> Fallible<Db> {
-    let file = setup.data.join("work.db");
+    let file = setup.data.join("work.sqlite");
     Db::open(setup.work_db.as_deref(), &file, SCHEMA, &["pickups", "transports", "jobs"]).await
 }
 
