@@ -12,6 +12,11 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     testing: "docs/testing.md",
+    barrier: "docs/barrier.md",
+    http_steps: "docs/http-steps.md",
+    outbox: "docs/outbox.md",
+    tcc: "docs/tcc.md",
+    undo_log: "docs/undo-log.md",
     deploying: "docs/deploying.md",
     embedded_log: "docs/embedded-log.md",
     running: "docs/running.md",
