@@ -41,6 +41,17 @@ pub trait Store: Send + Sync + 'static {
     /// adds nothing, and may either succeed or conflict; [`append_once`] tells the two apart.
     async fn append(&self, append: &Append) -> Result<(), StoreError>;
 
+    /// Makes many appends, which enter the global log in this order, with few syncs or round trips.
+    ///
+    /// It is for the only writer of these streams, such as an import. After an error, any number
+    /// of the first ones may have landed.
+    async fn append_all(&self, appends: &[Append]) -> Result<(), StoreError> {
+        for append in appends {
+            self.append(append).await?;
+        }
+        Ok(())
+    }
+
     /// Reads a stream from version `from`, a page at a time. A missing stream is an empty one.
     ///
     /// The read sees every append acknowledged before it began.

@@ -13,6 +13,16 @@ pub async fn log_is_in_commit_order(store: Arc<dyn Store>) {
     assert_holds(&*store, &written).await;
 }
 
+/// So do appends made in one call, even where some are to the same stream.
+pub async fn appends_made_at_once_keep_their_order(store: Arc<dyn Store>) {
+    let order = [("z", 0), ("a", 0), ("z", 2), ("z", 4), ("m", 0), ("a", 2), ("b", 0)];
+    let appends = order.map(|(stream, version)| batch(stream, version, 2));
+    store.append_all(&appends).await.expect("the appends succeed");
+    let refused = store.append_all(&[batch("z", 7, 1)]).await;
+    assert!(matches!(refused, Err(crate::store::StoreError::Conflict { .. })), "{refused:?}");
+    assert_holds(&*store, &appends.iter().flat_map(Append::records).collect::<Vec<_>>()).await;
+}
+
 /// The head is past what was acknowledged, and a read from it gives exactly what came later.
 pub async fn log_resumes_from_any_cursor(store: Arc<dyn Store>) {
     let (mut heads, mut written) = (Vec::new(), Vec::new());

@@ -78,6 +78,7 @@ macro_rules! store_contract {
             long_stream_pages_without_gaps
             large_history_stays_readable
             log_is_in_commit_order
+            appends_made_at_once_keep_their_order
             log_resumes_from_any_cursor
             waiting_follower_wakes
             followers_skip_nothing_under_concurrent_writers

@@ -183,6 +183,13 @@ impl Store for EmbeddedLog {
         }
     }
 
+    async fn append_all(&self, appends: &[Append]) -> Result<()> {
+        match &self.role {
+            Role::Writer(writer) => writer.append_all(appends).await,
+            Role::Follower(_) => Err(StoreError::ReadOnly),
+        }
+    }
+
     async fn read_stream(&self, stream: &str, from: u64) -> Result<StreamPage> {
         let (pages, stream) = (self.pages.clone(), Name::from(stream));
         match &self.role {

@@ -91,6 +91,12 @@ impl Store for PostgresStore {
         self.writer.append(append).await
     }
 
+    async fn append_all(&self, appends: &[Append]) -> Result<(), StoreError> {
+        self.access.check_write()?;
+        // Past the writer's queue, which lets an append overtake one that waits for its stream.
+        writer::commit_in_order(&self.readers, &self.sql.append, appends).await
+    }
+
     async fn read_stream(&self, stream: &str, from: u64) -> Result<StreamPage, StoreError> {
         let (stream, first) = (row::escape(stream), i64::try_from(from).unwrap_or(i64::MAX));
         let query = || sqlx::query(self.sql.read_stream.clone()).bind(&stream).bind(first);

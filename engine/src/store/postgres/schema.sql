@@ -73,7 +73,7 @@ BEGIN
             WHERE stream = new.stream ORDER BY length DESC LIMIT 1
         ) AS last ON true
     ), accepted AS (
-        SELECT *, row_number() OVER () + coalesce(
+        SELECT *, row_number() OVER (ORDER BY number) + coalesce(
             (SELECT position FROM "$schema".appends ORDER BY position DESC LIMIT 1), 0) AS position
         FROM asked WHERE version = length_found
     ), stored AS (

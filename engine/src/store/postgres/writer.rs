@@ -47,20 +47,45 @@ impl Writer {
         } else {
             return Err(StoreError::Closed);
         }
-        match replied.await.unwrap_or(Err(StoreError::Closed))? {
-            length if length == append.version => Ok(()),
-            length => Err(StoreError::Conflict {
-                stream: append.stream.clone(),
-                expected: append.version,
-                length,
-            }),
-        }
+        landed(append, replied.await.unwrap_or(Err(StoreError::Closed))?)
     }
 
     pub async fn close(&self) {
         self.queue.write().take();
         self.running.closed().await;
     }
+}
+
+/// Whether an append was stored, given the length that its stream had.
+fn landed(append: &Append, length: u64) -> Result<(), StoreError> {
+    if length == append.version {
+        return Ok(());
+    }
+    Err(StoreError::Conflict { stream: append.stream.clone(), expected: append.version, length })
+}
+
+/// Commits the appends in their order, and stops at the first commit that fails.
+pub async fn commit_in_order(
+    db: &Connections,
+    statement: &SqlStr,
+    mut appends: &[Append],
+) -> Result<(), StoreError> {
+    while !appends.is_empty() {
+        let (mut rows, mut streams, mut bytes) = (Vec::new(), HashSet::new(), 0);
+        for append in appends.iter().take(BATCH_APPENDS) {
+            if bytes >= BATCH_BYTES || !streams.insert(&append.stream) {
+                break;
+            }
+            append.check()?;
+            let row = Row::new(append)?;
+            bytes += row.events.len();
+            rows.push(row);
+        }
+        let lengths = commit(db, statement.clone(), &rows.iter().collect::<Vec<_>>()).await?;
+        appends.iter().zip(lengths).try_for_each(|(it, length)| landed(it, length as u64))?;
+        appends = &appends[rows.len()..];
+    }
+    Ok(())
 }
 
 async fn commit_arrivals(
@@ -76,7 +101,8 @@ async fn commit_arrivals(
         }
         waiting.extend(std::iter::from_fn(|| arrivals.try_recv().ok()));
         let batch = take_batch(&mut waiting);
-        match commit(db, statement.clone(), &batch).await {
+        let rows: Vec<_> = batch.iter().map(|pending| &pending.row).collect();
+        match commit(db, statement.clone(), &rows).await {
             Ok(lengths) => {
                 for (pending, length) in batch.into_iter().zip(lengths) {
                     _ = pending.reply.send(Ok(length as u64));
@@ -115,9 +141,9 @@ fn take_batch(waiting: &mut VecDeque<Pending>) -> Vec<Pending> {
 async fn commit(
     db: &Connections,
     statement: SqlStr,
-    batch: &[Pending],
+    batch: &[&Row],
 ) -> Result<Vec<i64>, StoreError> {
-    let rows = || batch.iter().map(|pending| &pending.row);
+    let rows = || batch.iter().copied();
     let call = sqlx::query(statement)
         .bind(rows().map(|row| row.stream.as_str()).bind_iter())
         .bind(rows().map(|row| row.version).bind_iter())

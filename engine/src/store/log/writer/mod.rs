@@ -94,10 +94,15 @@ impl State {
 
 /// What an append has to wait for.
 enum Admission {
-    Joined(Outcome),
-    Alone(Outcome),
+    Seated(Seat),
     NoRoomUntil(Option<Outcome>),
     Conflict { length: u64, proven_by: Option<Outcome> },
+}
+
+/// The commit of an append that is in a group, and whether that commit is left to the append.
+enum Seat {
+    Joined(Outcome),
+    Alone(Outcome),
 }
 
 impl Writer {
@@ -145,12 +150,34 @@ impl Writer {
     }
 
     pub async fn append(self: &Arc<Self>, append: &Append) -> Result<()> {
+        match self.enter(append).await? {
+            Seat::Joined(outcome) => outcome.wait().await.clone(),
+            Seat::Alone(outcome) => self.commit_alone(outcome).await,
+        }
+    }
+
+    /// Groups commit in order and none follows a failed one, so only the last is waited for.
+    pub async fn append_all(self: &Arc<Self>, appends: &[Append]) -> Result<()> {
+        let mut last = None;
+        for append in appends {
+            last = Some(match self.enter(append).await? {
+                Seat::Joined(outcome) => outcome,
+                Seat::Alone(outcome) => {
+                    self.hand_over(&mut self.state.lock());
+                    outcome
+                }
+            });
+        }
+        settled(last).await
+    }
+
+    /// Gets an append into a group.
+    async fn enter(self: &Arc<Self>, append: &Append) -> Result<Seat> {
         append.check()?;
         let Append { stream, version: expected, .. } = append;
         loop {
             match self.with_tip(stream, |state, tip| self.admit(state, append, tip)).await?? {
-                Admission::Joined(outcome) => return outcome.wait().await.clone(),
-                Admission::Alone(outcome) => return self.commit_alone(outcome).await,
+                Admission::Seated(seat) => return Ok(seat),
                 Admission::NoRoomUntil(outcome) => settled(outcome).await?,
                 Admission::Conflict { length, proven_by } => {
                     settled(proven_by).await?;
@@ -175,10 +202,10 @@ impl Writer {
         state.accept(append, tip);
         let outcome = state.filling.outcome.clone();
         if self.may_commit_alone(state) {
-            return Ok(Admission::Alone(outcome));
+            return Ok(Admission::Seated(Seat::Alone(outcome)));
         }
         self.hand_over(state);
-        Ok(Admission::Joined(outcome))
+        Ok(Admission::Seated(Seat::Joined(outcome)))
     }
 
     pub fn durable(&self) -> Result<Place> {
