@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use ulid::Ulid;
 
+use super::writing::one_event;
 use super::{HistoryError, append_event, data};
 use crate::model::Note;
-use crate::store::{Store, StoreError, read_stream};
+use crate::store::{Append, Store, StoreError, append_once, read_stream};
 
 /// The stream that holds the namespace. Backups and exports keep it.
 pub const NAMESPACE_STREAM: &str = "namespace";
@@ -41,7 +42,8 @@ pub(crate) async fn ensure_namespace(store: &dyn Store, fresh: Ulid) -> Result<U
 
 /// Whether a store may act. A copy may not: its original could still be making the same calls, or
 /// have gone further.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Custody {
     /// It is an original, or a copy that was released.
     Live,
@@ -69,7 +71,12 @@ impl Custody {
 
     /// Puts a store in this custody, on the record.
     pub async fn record(self, store: &dyn Store, note: &Note) -> Result<(), StoreError> {
+        append_once(store, &self.change(store, note).await?).await
+    }
+
+    /// The append that would put this store, or a copy of it, in this custody.
+    pub async fn change(self, store: &dyn Store, note: &Note) -> Result<Append, StoreError> {
         let version = read_stream(store, CUSTODY_STREAM, 0).await?.len() as u64;
-        append_event(store, CUSTODY_STREAM, version, Self::KINDS[self as usize].1, note).await
+        one_event(CUSTODY_STREAM, version, Self::KINDS[self as usize].1, note)
     }
 }

@@ -26,6 +26,15 @@ pub async fn append_event(
     kind: &str,
     data: &(impl Serialize + Sync),
 ) -> Result<(), StoreError> {
+    append_once(store, &one_event(stream, version, kind, data)?).await
+}
+
+pub(super) fn one_event(
+    stream: &str,
+    version: u64,
+    kind: &str,
+    data: &impl Serialize,
+) -> Result<Append, StoreError> {
     let time = now();
     let data = Payload::encode(data).map_err(|error| StoreError::BadAppend {
         stream: stream.into(),
@@ -34,5 +43,5 @@ pub async fn append_event(
     let id = Ulid::from_datetime(time.into());
     let events = vec![NewEvent { id, time, kind: kind.into(), data: data.to_string().into() }];
     let listing = listing(stream, [kind]);
-    append_once(store, &Append { stream: stream.into(), version, events, listing }).await
+    Ok(Append { stream: stream.into(), version, events, listing })
 }

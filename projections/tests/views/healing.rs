@@ -26,7 +26,7 @@ async fn view_ahead_of_a_restored_log_is_rebuilt() {
     for since in [20..20, 20..24, 20..29] {
         let [store, backup, views] = [(); 3].map(|()| tempdir().unwrap());
         ledger_after(store.path(), views.path(), 0..5).await;
-        EmbeddedLog::open_read_only(&store).await.unwrap().backup(&backup).await.unwrap();
+        EmbeddedLog::open_read_only(&store).await.unwrap().backup(&backup, &[]).await.unwrap();
         let engine = on_disk(backup.path()).await;
         engine.operator("operator", "the disk was lost").release_store().await.unwrap();
         stop(engine).await;

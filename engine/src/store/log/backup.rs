@@ -8,7 +8,7 @@ use super::{
     folder::Folder,
     frame::Place,
     head::Lock,
-    recovery,
+    recovery::{self, Recovered},
     segments::Segments,
     tail::Tail,
 };
@@ -16,7 +16,8 @@ use super::{
 /// Until it is whole the copy has this name, under which nothing takes it for a store.
 const UNFINISHED: &str = "unfinished-backup";
 
-pub fn copy(source: &Segments, end: Place, store: &Folder, sizes: Sizes) -> Result<()> {
+/// Makes the copy, which is no store until it is [published](publish).
+pub fn copy(source: &Segments, end: Place, store: &Folder, sizes: Sizes) -> Result<Recovered> {
     if let Some(name) = directory::entries(store)?.into_iter().min() {
         let problem = format!("it already holds {name:?}; back up into a new or empty directory");
         return Err(directory::unusable(store, problem));
@@ -30,14 +31,15 @@ pub fn copy(source: &Segments, end: Place, store: &Folder, sizes: Sizes) -> Resu
     tail.settle()?;
 
     // Opening the copy checks every frame and builds its index.
-    let checked =
         recovery::recover(segments, tail.into_lock(), sizes).map_err(|error| match error {
             StoreError::Damaged { place, problem } => {
                 let place = place.replace(&store.child(UNFINISHED).place(), &source.folder.place());
                 StoreError::Damaged { place, problem }
             }
             other => other,
-        });
-    drop(checked?);
+        })
+}
+
+pub fn publish(store: &Folder) -> Result<()> {
     store.rename(UNFINISHED, LOG)
 }

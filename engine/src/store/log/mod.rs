@@ -134,22 +134,37 @@ impl EmbeddedLog {
         offload(move || Self::read_from(&store, SIZES)).await
     }
 
-    /// Copies all that is committed now into `dir`, which must be missing or empty.
+    /// Copies all that is committed now into `dir`, which must be missing or empty, and then makes
+    /// the `last` appends to the copy alone.
     ///
     /// Appends go on meanwhile. The copy is checked and synced, and is a store only once it is
-    /// whole. Returns the cursor at which it ends; cursors up to there hold in both stores.
-    pub async fn backup(&self, dir: impl AsRef<Path>) -> Result<Cursor, StoreError> {
+    /// whole, `last` included. Returns the cursor at which the two logs part; cursors up to there
+    /// hold in both.
+    ///
+    /// To back up sagas, use `sagafold_projections::audit::backup`, which holds the copy this way.
+    pub async fn backup(
+        &self,
+        dir: impl AsRef<Path>,
+        last: &[Append],
+    ) -> Result<Cursor, StoreError> {
         let (role, source, sizes) = (self.role.clone(), self.pages.segments.clone(), self.sizes);
         let store = source.folder.at(folder(dir.as_ref())?.path);
-        offload(move || {
+        let (end, copy, store) = offload(move || {
             let end = role.durable()?;
-            backup::copy(&source, end, &store, sizes).map(|()| end.cursor())
+            Ok((end, Self::resume(backup::copy(&source, end, &store, sizes)?, sizes)?, store))
         })
-        .await
+        .await?;
+        copy.append_all(last).await?;
+        copy.close().await?;
+        offload(move || backup::publish(&store)).await.map(|()| end.cursor())
     }
 
     fn write_to(store: &Folder, sizes: Sizes) -> Result<Self> {
-        let writer = Writer::start(recovery::open(store, sizes)?)?;
+        Self::resume(recovery::open(store, sizes)?, sizes)
+    }
+
+    fn resume(log: recovery::Recovered, sizes: Sizes) -> Result<Self> {
+        let writer = Writer::start(log)?;
         Ok(Self::new(Pages::new(writer.segments.clone()), Role::Writer(writer), sizes))
     }
 

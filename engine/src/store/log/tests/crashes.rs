@@ -151,13 +151,16 @@ async fn failed_commit_stops_the_writer_and_stays_hidden() {
 async fn interrupted_backup_is_whole_or_no_store() {
     let (source, mut workload) = (SimDisk::new(1), Workload::new(1));
     workload.run(&source.writer().unwrap(), 8).await.unwrap();
+    let last = [crate::store::contract::batch("last", 0, 1)];
+    let mut whole = whole_log(&source.reader().unwrap()).await.unwrap();
+    whole.extend(last[0].records());
     for after in 0.. {
         let disk = source.fork();
         Crash::PowerCut.arm(&disk, after);
-        let outcome = disk.reader().unwrap().backup("/copy").await;
+        let outcome = disk.reader().unwrap().backup("/copy", &last).await;
         let struck = Crash::PowerCut.finish(&disk);
         match EmbeddedLog::read_from(&disk.store().at("/copy"), TINY) {
-            Ok(copy) => workload.check(&copy, &format!("after {after}")).await,
+            Ok(copy) => assert_eq!(contents(&copy).await.unwrap().log, whole, "after {after}"),
             Err(StoreError::Unusable { .. }) if outcome.is_err() => {}
             Err(error) => panic!("after {after}: {error}"),
         }

@@ -144,6 +144,6 @@ async fn backup_of_a_damaged_store_names_the_original() {
     let mut bytes = disk.files().remove(&segment).unwrap();
     bytes[100] ^= 1;
     disk.overwrite(&segment, &bytes);
-    let error = disk.reader().unwrap().backup("/copy").await.unwrap_err();
+    let error = disk.reader().unwrap().backup("/copy", &[]).await.unwrap_err();
     assert!(error.to_string().contains(segment.to_str().unwrap()), "{error}");
 }

@@ -98,7 +98,7 @@ async fn readers_and_backups_race_a_live_writer() {
         let fresh = EmbeddedLog::read_from(&store, TINY).unwrap();
         seen.extend([contents(&fresh).await.unwrap().log, contents(&steady).await.unwrap().log]);
         if seen.len() < 8 {
-            let end = fresh.backup(&copy).await.unwrap();
+            let end = fresh.backup(&copy, &[]).await.unwrap();
             let copy = open(copy).await.unwrap();
             assert_eq!(copy.head().await.unwrap(), end);
             seen.push(contents(&copy).await.unwrap().log);
@@ -110,5 +110,5 @@ async fn readers_and_backups_race_a_live_writer() {
     writing.await.unwrap().unwrap().check(&steady, "a reader that followed").await;
     let all = whole_log(&steady).await.unwrap();
     assert!(seen.iter().all(|part| all.starts_with(part)));
-    assert!(matches!(steady.backup(&dir).await, Err(StoreError::Unusable { .. })));
+    assert!(matches!(steady.backup(&dir, &[]).await, Err(StoreError::Unusable { .. })));
 }
