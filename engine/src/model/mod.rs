@@ -53,6 +53,7 @@ pub(crate) use failure::Label;
 pub(crate) use family::{Order, Report};
 pub(crate) use lock_queue::Standing;
 pub(crate) use operate::{Action, Refusal};
+pub(crate) use payload::without_whitespace;
 pub(crate) use policy::{Settings, later, until};
 pub(crate) use state::Slot;
 pub(crate) use values::{Read, Upcast};

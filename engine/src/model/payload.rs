@@ -1,5 +1,6 @@
 //! JSON that is kept byte for byte.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -110,29 +111,32 @@ impl Payload {
         Ok(parts)
     }
 
-    /// Drops whitespace between tokens, and refuses deep nesting.
     fn compact(raw: Box<RawValue>) -> Result<Self, PayloadError> {
-        let text = raw.get();
-        let (mut kept, mut run_start, mut depth, mut at) = (String::new(), 0, 0, 0);
-        while let Some(byte) = text.as_bytes().get(at) {
-            match byte {
-                b'"' => at = closing_quote(text.as_bytes(), at),
-                b'[' | b'{' if depth == limits::VALUE_DEPTH => return Err(PayloadError::TooDeep),
-                b'[' | b'{' => depth += 1,
-                b']' | b'}' => depth -= 1,
-                b' ' | b'\t' | b'\n' | b'\r' => {
-                    kept.push_str(&text[run_start..at]);
-                    run_start = at + 1;
-                }
-                _ => {}
-            }
-            at += 1;
+        match without_whitespace(raw.get(), limits::VALUE_DEPTH)? {
+            Cow::Borrowed(_) => Ok(Self(raw)),
+            Cow::Owned(text) => Ok(Self(RawValue::from_string(text)?)),
         }
-        if run_start == 0 {
-            return Ok(Self(raw));
-        }
-        Ok(Self(RawValue::from_string(kept + &text[run_start..])?))
     }
+}
+
+/// Drops whitespace between the tokens of well-formed JSON, and refuses deeper nesting.
+pub(crate) fn without_whitespace(text: &str, deepest: usize) -> Result<Cow<'_, str>, PayloadError> {
+    let (mut kept, mut run_start, mut depth, mut at) = (String::new(), 0, 0, 0);
+    while let Some(byte) = text.as_bytes().get(at) {
+        match byte {
+            b'"' => at = closing_quote(text.as_bytes(), at),
+            b'[' | b'{' if depth == deepest => return Err(PayloadError::TooDeep),
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth -= 1,
+            b' ' | b'\t' | b'\n' | b'\r' => {
+                kept.push_str(&text[run_start..at]);
+                run_start = at + 1;
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    Ok(if run_start == 0 { text.into() } else { (kept + &text[run_start..]).into() })
 }
 
 /// Where the string that opens at `at` closes, in valid JSON.

@@ -11,7 +11,7 @@ use std::{
 
 #[cfg(any(feature = "eventstore", feature = "postgres"))]
 use super::server::Access;
-use super::{EmbeddedLog, Store, StoreError};
+use super::{EmbeddedLog, ExportFile, Store, StoreError};
 
 /// Where a store is. Make one from a string or a path; printing it never shows a password.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ use super::{EmbeddedLog, Store, StoreError};
 pub enum Location {
     /// The directory of an embedded log.
     Directory(PathBuf),
-    /// An export, which can only be read: a path that ends in `.jsonl`.
+    /// An export, which can only be read: a path that ends in `.jsonl`, or `-` for standard input.
     Export(PathBuf),
     /// A PostgreSQL database: `postgres://…` or `postgresql://…`.
     Postgres(ServerUrl),
@@ -50,6 +50,7 @@ impl Location {
     pub async fn open_read_only(&self) -> Result<Arc<dyn Store>, StoreError> {
         match self {
             Self::Directory(dir) => Ok(Arc::new(EmbeddedLog::open_read_only(dir).await?)),
+            Self::Export(file) => Ok(Arc::new(ExportFile::open(file).await?)),
             #[cfg(feature = "postgres")]
             Self::Postgres(url) => super::postgres::open(url, Access::Read).await,
             #[cfg(feature = "eventstore")]
@@ -62,7 +63,6 @@ impl Location {
         self.unusable(match self {
             Self::Postgres(_) => "turn on the `postgres` feature of the sagafold crate",
             Self::EventStore(_) => "turn on the `eventstore` feature of the sagafold crate",
-            Self::Export(_) => "this build cannot read exports",
             _ => "give a directory, a .jsonl file, or a postgres://, http:// or https:// URL",
         })
     }
@@ -77,7 +77,8 @@ impl<P: AsRef<Path> + ?Sized> From<&P> for Location {
         let path = place.as_ref();
         let Some((scheme, rest)) = path.to_str().and_then(|text| text.trim().split_once("://"))
         else {
-            let export = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("jsonl"));
+            let export = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("jsonl"))
+                || path == Path::new("-");
             return if export { Self::Export(path.into()) } else { Self::Directory(path.into()) };
         };
         let scheme = scheme.to_ascii_lowercase();

@@ -4,6 +4,7 @@ pub mod contract;
 mod error;
 #[cfg(feature = "eventstore")]
 mod eventstore;
+mod export;
 mod location;
 mod log;
 mod memory;
@@ -16,6 +17,7 @@ mod roster;
 mod server;
 
 pub use error::StoreError;
+pub use export::{ExportFile, ExportedEvent};
 pub use location::{Location, ServerUrl};
 pub use log::EmbeddedLog;
 pub use memory::MemoryStore;

@@ -31,13 +31,13 @@ pub fn copy(source: &Segments, end: Place, store: &Folder, sizes: Sizes) -> Resu
     tail.settle()?;
 
     // Opening the copy checks every frame and builds its index.
-        recovery::recover(segments, tail.into_lock(), sizes).map_err(|error| match error {
-            StoreError::Damaged { place, problem } => {
-                let place = place.replace(&store.child(UNFINISHED).place(), &source.folder.place());
-                StoreError::Damaged { place, problem }
-            }
-            other => other,
-        })
+    recovery::recover(segments, tail.into_lock(), sizes).map_err(|error| match error {
+        StoreError::Damaged { place, problem } => {
+            let place = place.replace(&store.child(UNFINISHED).place(), &source.folder.place());
+            StoreError::Damaged { place, problem }
+        }
+        other => other,
+    })
 }
 
 pub fn publish(store: &Folder) -> Result<()> {

@@ -30,13 +30,9 @@ use std::{fmt, path::Path, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use tokio::time::{Instant, sleep};
 
+pub(super) use self::pace::offload;
 use self::{
-    disk::OsDisk,
-    folder::Folder,
-    follower::Follower,
-    frame::Place,
-    pace::{Pace, offload},
-    pages::Pages,
+    disk::OsDisk, folder::Folder, follower::Follower, frame::Place, pace::Pace, pages::Pages,
     writer::Writer,
 };
 use super::{Append, Cursor, LogPage, OpenStreams, Store, StoreError, StreamPage};

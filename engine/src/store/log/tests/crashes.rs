@@ -152,7 +152,7 @@ async fn interrupted_backup_is_whole_or_no_store() {
     let (source, mut workload) = (SimDisk::new(1), Workload::new(1));
     workload.run(&source.writer().unwrap(), 8).await.unwrap();
     let last = [crate::store::contract::batch("last", 0, 1)];
-    let mut whole = whole_log(&source.reader().unwrap()).await.unwrap();
+    let mut whole = contents(&source.reader().unwrap()).await.unwrap().log;
     whole.extend(last[0].records());
     for after in 0.. {
         let disk = source.fork();
