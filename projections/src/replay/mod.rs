@@ -12,7 +12,7 @@ use std::sync::Arc;
 use sagafold::history::{Entry, HistoryError, PLAN_PREFIX, Plans, decode};
 use sagafold::model::data::Join;
 use sagafold::model::{Event, State};
-use sagafold::store::{Cursor, Record, Store, StoreError, StreamReader};
+use sagafold::store::{Cursor, Record, Store, StoreError};
 
 use pages::Pages;
 use residents::{Folded, Residents};
@@ -110,11 +110,12 @@ impl Replay {
     /// Folds what comes before a record in its stream.
     async fn fold_before(&self, next: &Record) -> Result<Entry, HistoryError> {
         let mut entry = Entry::Vacant;
-        let mut reader = StreamReader::new(&*self.store, &next.stream, 0);
-        while entry.length() < next.version
-            && let Some(records) = reader.next_page().await?
-        {
-            for record in records.iter().take_while(|record| record.version < next.version) {
+        // No `StreamReader`: to it a gap is the store's failure, and here it is one stream's fault.
+        let mut more = true;
+        while more && entry.length() < next.version {
+            let page = self.store.read_stream(&next.stream, entry.length()).await?;
+            more = page.more && page.records.last().is_some_and(|it| it.version < next.version);
+            for record in page.records.iter().take_while(|record| record.version < next.version) {
                 let event = decode(record)?;
                 if let Event::SagaStarted(start) = &event {
                     self.plans.load(&*self.store, &start.plan).await?;
