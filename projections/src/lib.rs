@@ -6,10 +6,12 @@
 //! | Module | For |
 //! |---|---|
 //! | [`sagas`], [`steps`] | The built-in views |
+//! | [`audit`] | Timelines, verification, seals, exports, imports and backups |
 //! | [`replay`] | Reading the whole log, each event with its saga's state |
 
 mod view;
 
+pub mod audit;
 pub mod replay;
 pub mod sagas;
 pub mod steps;

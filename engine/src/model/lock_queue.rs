@@ -69,6 +69,13 @@ impl LockQueue {
         self.requests.contains_key(id)
     }
 
+    /// Every saga with a live request, in order.
+    pub fn sagas(&self) -> Vec<&Name> {
+        let mut sagas: Vec<_> = self.requests.keys().collect();
+        sagas.sort_by_cached_key(|id| self.requests[*id].ticket);
+        sagas
+    }
+
     pub(crate) fn standing(&self, id: &str, version: u64) -> Standing {
         if self.requests.get(id).is_none_or(|request| request.version != version) {
             return Standing::Unseen;

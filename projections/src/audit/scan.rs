@@ -1,0 +1,80 @@
+//! Passes over a log that may be growing, which end and say how far they are.
+
+use std::sync::Arc;
+
+use sagafold::store::{Cursor, Record, Store, StoreError};
+
+use super::{Audit, is_covered};
+use crate::replay::{Replay, Seen};
+
+/// A pass over the [covered](is_covered) records, without decoding them.
+pub(super) struct Scan<'a> {
+    audit: &'a Audit,
+    store: &'a dyn Store,
+    doing: &'static str,
+    cursor: Cursor,
+    end: Cursor,
+    /// How many more records are wanted.
+    wanted: u64,
+}
+
+impl<'a> Scan<'a> {
+    /// A pass over `store`, which reports its progress to `audit`.
+    pub async fn new(
+        audit: &'a Audit,
+        store: &'a dyn Store,
+        doing: &'static str,
+    ) -> Result<Self, StoreError> {
+        let end = store.head().await?;
+        Ok(Self { audit, store, doing, cursor: Cursor::START, end, wanted: u64::MAX })
+    }
+
+    /// Stops after this many records, where an earlier pass did.
+    pub fn take(self, wanted: u64) -> Self {
+        Self { wanted, ..self }
+    }
+
+    pub async fn next_page(&mut self) -> Result<Option<Vec<Record>>, StoreError> {
+        if self.cursor >= self.end || self.wanted == 0 {
+            return Ok(None);
+        }
+        let mut page = self.store.read_log(self.cursor).await?;
+        page.records.retain(is_covered);
+        page.records.truncate(self.wanted.try_into().unwrap_or(usize::MAX));
+        self.wanted -= page.records.len() as u64;
+        self.cursor = page.cursor;
+        self.audit.report(self.doing, self.cursor, self.end);
+        Ok(Some(page.records))
+    }
+}
+
+impl Audit {
+    pub(super) async fn scan(&self, doing: &'static str) -> Result<Scan<'_>, StoreError> {
+        Scan::new(self, &*self.store, doing).await
+    }
+
+    /// Shows each covered record with the state of its saga. Returns how many there were.
+    pub(super) async fn replay(
+        &self,
+        doing: &'static str,
+        mut see: impl FnMut(&Record, Seen<'_>),
+    ) -> Result<u64, StoreError> {
+        let (end, mut count) = (self.store.head().await?, 0);
+        let mut replay = Replay::new(Arc::clone(&self.store), Cursor::START);
+        while replay.cursor() < end {
+            let page = replay.next_page(|record, seen| {
+                if is_covered(record) {
+                    count += 1;
+                    see(record, seen);
+                }
+            });
+            page.await?;
+            self.report(doing, replay.cursor(), end);
+        }
+        Ok(count)
+    }
+
+    pub(super) fn report(&self, doing: &'static str, cursor: Cursor, end: Cursor) {
+        (self.progress)(doing, (cursor.0 as f64 / end.0 as f64).min(1.0));
+    }
+}
