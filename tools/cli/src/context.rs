@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
-use sagafold::store::{Location, Store};
+use sagafold::store::{Location, Store, StoreError};
+use sagafold_projections::audit::{Audit, AuditError};
 
-use crate::output::Output;
+use crate::output::{Bar, Output};
 
 /// The global options, and standard output.
 pub struct Context {
@@ -17,7 +17,17 @@ pub struct Context {
 
 impl Context {
     /// Opens the store for reading, which never creates one.
-    pub async fn read(&self) -> Result<Arc<dyn Store>> {
-        Ok(self.location.open_read_only().await?)
+    pub async fn read(&self) -> Result<Arc<dyn Store>, StoreError> {
+        self.location.open_read_only().await
     }
+
+    /// Opens the store to be looked into. Long work shows a bar until the audit is dropped.
+    pub async fn audit(&self) -> Result<Audit, AuditError> {
+        audit_of(self.read().await?).await
+    }
+}
+
+pub async fn audit_of(store: Arc<dyn Store>) -> Result<Audit, AuditError> {
+    let bar = Bar::new("");
+    Ok(Audit::open(store).await?.on_progress(move |doing, share| bar.set_stage(doing, share)))
 }

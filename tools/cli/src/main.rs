@@ -1,11 +1,10 @@
 //! The `sagafold` program. `docs/cli.md` is its reference.
 
-#![allow(dead_code, unused_imports, reason = "the commands are on their way")]
-
 mod commands;
 mod context;
 mod exit;
 mod output;
+mod signature;
 mod time;
 
 use std::io::Write;

@@ -1,15 +1,48 @@
 //! The commands, one to a file. Each is its `clap` arguments, with a `run` method.
 
+mod backup;
+mod export;
+mod graph;
+mod import;
+mod release;
+mod seal;
+mod show;
+mod stats;
+mod tail;
+mod verify;
+
 use anyhow::Result;
 use clap::Subcommand;
 
 use crate::context::Context;
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Show(show::Show),
+    Graph(graph::Graph),
+    Tail(tail::Tail),
+    Stats(stats::Stats),
+    Verify(verify::Verify),
+    Seal(seal::Seal),
+    Export(export::Export),
+    Import(import::Import),
+    Backup(backup::Backup),
+    Release(release::Release),
+}
 
 impl Command {
-    pub async fn run(self, _cx: &mut Context) -> Result<()> {
-        match self {}
+    pub async fn run(self, cx: &mut Context) -> Result<()> {
+        match self {
+            Self::Show(it) => it.run(cx).await,
+            Self::Graph(it) => it.run(cx).await,
+            Self::Tail(it) => it.run(cx).await,
+            Self::Stats(it) => it.run(cx).await,
+            Self::Verify(it) => it.run(cx).await,
+            Self::Seal(it) => it.run(cx).await,
+            Self::Export(it) => it.run(cx).await,
+            Self::Import(it) => it.run(cx).await,
+            Self::Backup(it) => it.run(cx).await,
+            Self::Release(it) => it.run(cx).await,
+        }
     }
 }

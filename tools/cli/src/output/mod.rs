@@ -14,6 +14,11 @@ pub use text::{Text, count, safe};
 
 const BUFFER_BYTES: usize = 64 << 10;
 
+/// Says something on standard error, apart from the command's result.
+pub fn remark(text: impl std::fmt::Display) {
+    _ = writeln!(io::stderr(), "{}", safe(&text.to_string()));
+}
+
 /// Standard output. As a [`Write`] it takes data, such as JSON or CSV, and keeps it exact unless
 /// it goes to a terminal.
 pub struct Output {

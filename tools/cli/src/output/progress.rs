@@ -23,6 +23,13 @@ impl Bar {
         Self { bar, began: Instant::now() }
     }
 
+    /// For work of unknown length.
+    pub fn spinner(doing: &'static str) -> Self {
+        let bar = ProgressBar::new_spinner().with_message(doing);
+        bar.enable_steady_tick(PATIENCE);
+        Self { bar: bar.with_finish(ProgressFinish::AndClear), began: Instant::now() }
+    }
+
     /// Shows what share of the work is done, from 0 to 1.
     pub fn set(&self, share: f64) {
         if self.began.elapsed() > PATIENCE {
@@ -30,8 +37,12 @@ impl Bar {
         }
     }
 
-    /// Takes the bar away while `print` writes to the terminal.
-    pub fn pause<T>(&self, print: impl FnOnce() -> T) -> T {
-        if self.bar.position() == 0 { print() } else { self.bar.suspend(print) }
+    /// Shows another part of the work, and what share of that is done.
+    pub fn set_stage(&self, doing: &'static str, share: f64) {
+        if self.began.elapsed() > PATIENCE && self.bar.message() != doing {
+            self.bar.reset();
+            self.bar.set_message(doing);
+        }
+        self.set(share);
     }
 }

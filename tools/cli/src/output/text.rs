@@ -7,6 +7,8 @@ use std::ops::Add;
 use console::Style;
 use indicatif::HumanCount;
 use sagafold::Status;
+use sagafold::model::Progress;
+use sagafold_projections::audit::{Moment, Tone};
 
 /// Escapes whatever could move the cursor, recolour the screen, fake a line or reorder the text.
 ///
@@ -76,6 +78,32 @@ impl From<Status> for Text {
             Status::Running | Status::Waiting | Status::Committing => Style::new().cyan(),
         };
         Self::styled(status, style)
+    }
+}
+
+impl From<Progress> for Text {
+    fn from(progress: Progress) -> Self {
+        let style = match progress {
+            Progress::Pending | Progress::Skipped => Style::new().dim(),
+            Progress::Done => Style::new().green(),
+            Progress::Compensating | Progress::Compensated => Style::new().yellow(),
+            Progress::Failed | Progress::Stuck => Style::new().red(),
+            Progress::Waiting | Progress::Running => Style::new().cyan(),
+        };
+        Self::styled(progress, style)
+    }
+}
+
+impl From<&Moment> for Text {
+    fn from(moment: &Moment) -> Self {
+        let style = match moment.tone() {
+            Tone::Routine => Style::new(),
+            Tone::Success => Style::new().green(),
+            Tone::Setback => Style::new().yellow(),
+            Tone::Trouble => Style::new().red(),
+            Tone::Intervention => Style::new().magenta(),
+        };
+        Self::styled(moment.summary(), style)
     }
 }
 

@@ -1,0 +1,6 @@
+//! The `sagafold` program, run as people run it.
+
+mod auditing;
+mod live;
+mod looking;
+mod shell;
