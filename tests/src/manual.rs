@@ -17,6 +17,7 @@ pages! {
     outbox: "docs/outbox.md",
     tcc: "docs/tcc.md",
     undo_log: "docs/undo-log.md",
+    audit: "docs/audit.md",
     deploying: "docs/deploying.md",
     embedded_log: "docs/embedded-log.md",
     running: "docs/running.md",
