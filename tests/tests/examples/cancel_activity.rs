@@ -99,6 +99,7 @@ async fn a_file_that_cannot_be_read_is_named() {
     let site = Site::new();
     assert_says(&site.fails(CANCEL_ACTIVITY, FROM_FILE).await, &["requests.jsonl", "--requests"]);
     assert_says(&refusal(&site, b"{\"id\": \"caf\xe9\"}").await, &["save it as UTF-8"]);
+    assert_says(&refusal(&site, "\n").await, &["holds no requests"]);
     assert!(!site.data().exists());
 }
 

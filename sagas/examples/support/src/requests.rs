@@ -89,6 +89,9 @@ fn parse<App, I: Data + PartialEq, O, S: Data + PartialEq>(
             }
         }
     }
+    if requests.is_empty() {
+        return Err("it holds no requests; check that it was saved".into());
+    }
     Ok(requests.into_values().map(|(_, request)| request).collect())
 }
 
