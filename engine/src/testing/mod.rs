@@ -11,6 +11,8 @@ mod finding;
 mod harness;
 mod notebook;
 mod search;
+#[cfg(test)]
+mod simulation;
 mod stage;
 mod tap;
 mod trial;

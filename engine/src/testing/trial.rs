@@ -105,7 +105,8 @@ pub(super) async fn play_out(stage: &Stage, scripts: impl Future<Output = ()>) -
     let open: Vec<_> = notebook.states().flat_map(State::waits).collect();
     let is_right = |wait: &Wait| {
         use Wait::*;
-        matches!(wait, Operator { .. } | Lock { .. } | Child { .. } | Parent { .. })
+        // A wait that timed out and is stuck would still take its signal.
+        matches!(wait, Operator { .. } | Signal { .. } | Lock { .. } | Child { .. } | Parent { .. })
     };
     let awaits_operator = open.iter().any(is_for_operator) && open.iter().all(is_right);
     if !open.is_empty() && !awaits_operator {
