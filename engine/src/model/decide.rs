@@ -186,7 +186,7 @@ pub(super) fn failed(
         let pause = settings.retry.pause(failures, (&state.id, slot.step, slot.item));
         Some(later(now, pause.max(least_pause.unwrap_or_default())))
     };
-    let may_give_up = op != Op::Compensate && state.may_give_up(slot, kind);
+    let may_give_up = op != Op::Compensate && state.may_give_up(slot, kind.for_action(op));
     let prefers_operator = settings.park
         || (settings.retry.then_operator && kind.is_retryable())
         || kind == FailureKind::ChildAbandoned;

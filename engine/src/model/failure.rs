@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Payload;
+use super::{Op, Payload};
 use crate::{Name, limits};
 
 /// Why a step, or a whole saga, did not succeed.
@@ -61,6 +61,11 @@ impl FailureKind {
     /// Whether the step may have taken effect all the same.
     pub fn leaves_doubt(self) -> bool {
         matches!(self, Self::Unknown | Self::Interrupted | Self::Unusable | Self::ChildAbandoned)
+    }
+
+    /// What this failure of a call says of the step's action. A lookup that is refused says nothing.
+    pub(super) fn for_action(self, op: Op) -> Self {
+        if (op, self) == (Op::Lookup, Self::Rejected) { Self::Unknown } else { self }
     }
 
     /// Whether another attempt could end differently.

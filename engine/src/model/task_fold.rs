@@ -194,7 +194,7 @@ impl State {
         } else if self.flying(slot).is_none() {
             self.check_due(slot)?;
         }
-        self.check_give_up(slot, &setback)?;
+        self.check_give_up(slot, Op::Action, &setback)?;
         let doubt = self.task(slot).doubt_after(node, kind);
         let look = node.lookup && node.kind == Kind::Call && kind.is_retryable();
         let took_effect = kind == FailureKind::Unusable;
@@ -222,7 +222,7 @@ impl State {
         } else if interrupted {
             self.land(slot, |_| ());
         } else {
-            self.check_give_up(slot, &setback)?;
+            self.check_give_up(slot, Op::Lookup, &setback)?;
             self.land(slot, |task| {
                 task.lookup = LookupOwed::AtRetry;
                 task.action.record(setback);
@@ -231,8 +231,8 @@ impl State {
         Ok(())
     }
 
-    fn check_give_up(&self, slot: Slot, setback: &Setback) -> Allowed {
-        let allowed = !setback.is_final() || self.may_give_up(slot, setback.kind);
+    fn check_give_up(&self, slot: Slot, op: Op, setback: &Setback) -> Allowed {
+        let allowed = !setback.is_final() || self.may_give_up(slot, setback.kind.for_action(op));
         ensure(allowed, "a step that cannot be rolled back is never given up")
     }
 

@@ -249,3 +249,20 @@ async fn work_on_commit_does_not_hold_up_the_caller_and_never_runs_in_a_rollback
     failure(rig.run("2").await);
     assert_eq!(rig.world.calls(), ["a", "notify", "a"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_lookup_says_nothing_about_the_charge() {
+    let mut s = plan("pay");
+    let cents = s.input();
+    let card = s.step("card", cents, act).lookup(find).consistent().tolerate_failure().pivot();
+    let paid = s.fallback(card, |s, _| s.step("invoice", cents, act).until_done());
+    let rig = Rig::new(s.finish(paid).unwrap()).await;
+    rig.world.next("card", [Act::Unknown]);
+    rig.world.next("find card", [Act::Reject, Act::Done]);
+    rig.start("1").await;
+    assert_eq!(rig.world.calls(), ["card", "find card"], "the card may have been charged");
+    assert_eq!(rig.status("1").await, Status::Stuck);
+
+    rig.operator().retry("1").await.unwrap();
+    assert_eq!(rig.outcome("1").await, Outcome::Completed(100));
+}
