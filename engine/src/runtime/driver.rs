@@ -164,12 +164,13 @@ impl Driver {
         if let (Some(probe), Some(state)) = (&self.core.probe, self.entry.state()) {
             probe.settled(state);
         }
-        self.act(answers, prepared, wrote);
+        // A read may have found an append of ours that landed without our hearing of it.
+        self.act(answers, prepared, wrote || reads);
         Ok(wake)
     }
 
     /// Does all that had to wait for the turn's events to be durable.
-    fn act(&mut self, answers: SmallVec<[Answer; 1]>, prepared: Prepared, wrote: bool) {
+    fn act(&mut self, answers: SmallVec<[Answer; 1]>, prepared: Prepared, moved: bool) {
         let mut ordered = false;
         for (command, answer) in self.commands.drain(..answers.len()).zip(answers) {
             ordered |= matches!(command.input, Some(Input::Order(_)));
@@ -186,7 +187,7 @@ impl Driver {
             let errands = self.errands.get_or_insert_default();
             errands.dispatch(&self.core, binding, state, prepared.children);
         }
-        if wrote || ordered {
+        if moved || ordered {
             report_to_parent(&self.core, binding, state);
         }
     }

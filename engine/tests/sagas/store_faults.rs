@@ -191,3 +191,22 @@ async fn missing_event_is_an_error_not_a_shorter_history() {
 async fn a_garbled_event_holds_up_only_its_own_saga() {
     restart_with(Fault::Garbles(2), r#""saga-1", version 2: the data of a StepCompleted"#).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_child_whose_success_was_stored_unheard_still_tells_its_parent() {
+    let mut s = plan("parent");
+    let made = s.child("child", s.input(), &chain("child", &["x"])).output();
+    let store = Arc::new(Faulty::default());
+    let rig = Rig::on(Site::on(store.clone()), s.finish(made).unwrap()).await;
+    rig.world.next("x", [Act::DoneAfter(SECOND)]);
+    rig.start("1").await;
+    *store.fault.lock() = Fault::Mute;
+    // The child's last append has landed unacknowledged, and its first repeat is not yet due.
+    pass(SECOND + 5 * MS).await;
+    *store.fault.lock() = Fault::Down;
+    pass(MINUTE).await;
+    *store.fault.lock() = Fault::None;
+    // Awaiting the outcome would wake the parent, and it would ask again.
+    pass(HOUR).await;
+    assert_eq!(rig.status("1").await, Status::Completed);
+}
