@@ -156,9 +156,11 @@ impl State {
         }
         let unusable = task.action.last.as_ref().is_some_and(|it| it.kind == FailureKind::Unusable);
         ensure(!unusable, "it was done, and only its output was lost; resolve it as done")?;
-        let unstarted = node.ending == Some(Ending::UntilDone) && task.action.started == 0;
+        // The plan's rules count on these two: a sleep never fails, and `until_done` always crosses.
+        ensure(node.kind != Kind::Sleep, "a sleep cannot fail; resolve it as done, or cancel")?;
+        let must_cross = node.ending == Some(Ending::UntilDone) && !self.is_past_no_return();
         ensure(
-            self.may_give_up(slot, FailureKind::NotDone) && (node.tolerant || !unstarted),
+            self.may_give_up(slot, FailureKind::NotDone) && !must_cross,
             "the saga can only go forward; retry it, resolve it as done, or abandon the saga",
         )
     }

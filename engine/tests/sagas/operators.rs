@@ -126,3 +126,30 @@ async fn an_action_needs_a_name_and_a_reason() {
         assert!(matches!(rig.engine.operator(by, why).pause("1").await, Err(Error::Invalid(_))));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_sleep_beside_a_pivot_cannot_be_made_to_fail() {
+    let mut s = plan("pay");
+    let cents = s.input();
+    let (paid, ()) = s.parallel(|s| s.step("pay", cents, act).pivot(), |s| s.sleep("rest", MINUTE));
+    let rig = Rig::new(s.finish(paid).unwrap()).await;
+    rig.world.next("pay", [Act::DoneAfter(SECOND)]);
+    rig.start("1").await;
+    let refusal = rig.operator().resolve("1", Resolution::not_done("rest")).await.unwrap_err();
+    assert!(refusal.to_string().contains("a sleep cannot fail"), "{refusal}");
+    assert_eq!(rig.outcome("1").await, Outcome::Completed(1));
+    assert_eq!(rig.world.calls(), ["pay"]);
+}
+
+/// The two pivots may run side by side only because `announce` always comes first.
+#[tokio::test(start_paused = true)]
+async fn a_point_of_no_return_cannot_be_resolved_away_before_it_starts() {
+    let mut s = plan("pay");
+    let cents = s.input();
+    s.step("announce", cents, act).tolerate_failure().until_done();
+    s.parallel_over(["a", "b"], |s, name| s.step(name, cents, act).pivot());
+    let rig = Rig::new(s.finish(cents).unwrap()).await;
+    rig.start_with(sagafold::Start::id("1").after(MINUTE), 0).await;
+    let refusal = rig.operator().resolve("1", Resolution::not_done("announce")).await.unwrap_err();
+    assert!(refusal.to_string().contains("can only go forward"), "{refusal}");
+}
