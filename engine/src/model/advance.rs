@@ -80,7 +80,10 @@ pub(crate) fn next(state: &State, now: Time, host: &mut impl Host) -> Next {
         match advance(state, step, now, host) {
             Ok(Next::Rest(due)) => wake = earliest(wake, due),
             Ok(record) => return record,
-            Err(why) if state.steps[step].blocked.as_ref() == Some(&why) => {}
+            // A cause may be worded anew each time, so it is recorded at most once a turn.
+            Err(why)
+                if let Some(known) = &state.steps[step].blocked
+                    && (*known == why || state.updated_at == now) => {}
             Err(why) => {
                 let step = state.node(step).name.clone();
                 return Event::StepBlocked(Blockage { step, why }).into();

@@ -167,3 +167,17 @@ async fn delays_and_sleeps_keep_their_times_across_restarts() {
     let minutes = rig.world.seen().into_iter().map(|seen| (seen.at - began).as_secs() / 60);
     assert_eq!(minutes.collect::<Vec<_>>(), [60, 120, 720]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_that_words_itself_anew_each_time_blocks_its_step_once() {
+    let tries = std::sync::atomic::AtomicU64::new(0);
+    let mut s = plan("pay");
+    let fee = s.compute("fee", s.input(), move |cents| {
+        let tries = tries.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        assert!(tries > 100, "no tariff, on try {tries}");
+        cents
+    });
+    let rig = Rig::new(s.finish(fee).unwrap()).await;
+    rig.start("1").await;
+    assert_eq!(rig.site.events("1").await, ["SagaStarted", "StepBlocked fee"]);
+}
