@@ -127,11 +127,14 @@ impl<K, T, O> Step<'_, K, T, O, FanOut> {
     }
 }
 
-impl<App: Send + Sync + 'static, A: Data, T: Data, O, M> Step<'_, Call<App, A>, T, O, M> {
+// With `Data` bounds here, a missing derive would also be reported as a missing method.
+impl<App: Send + Sync + 'static, A, T, O, M> Step<'_, Call<App, A>, T, O, M> {
     /// After an attempt whose outcome is unknown, asks the participant what became of
     /// [`action_key`](super::CallInfo::action_key). `Some` completes the step.
     pub fn lookup<Fut>(self, find: impl Fn(Cx<App>, A) -> Fut + Send + Sync + 'static) -> Self
     where
+        A: Data,
+        T: Data,
         Fut: Future<Output = StepResult<Option<T>>> + Send + 'static,
     {
         self.with(|it| it.set_lookup(find))
@@ -168,6 +171,8 @@ impl<App: Send + Sync + 'static, A: Data, T: Data, O, M> Step<'_, Call<App, A>, 
         undo: impl Fn(Cx<App>, A, Option<T>) -> Fut + Send + Sync + 'static,
     ) -> Out<O>
     where
+        A: Data,
+        T: Data,
         Fut: Future<Output = StepResult<()>> + Send + 'static,
     {
         let undo = erase(undo, |()| Reply::Done(Payload::null().into()));

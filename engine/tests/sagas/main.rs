@@ -8,6 +8,7 @@ mod kit;
 mod lifecycle;
 mod limits;
 mod locks;
+mod mistakes;
 mod operators;
 mod outcomes;
 mod plans;
