@@ -1,6 +1,6 @@
 //! Which open sagas have a driver, and when to wake those that do not.
 
-use std::collections::{BTreeSet, HashMap, hash_map};
+use std::collections::{BTreeMap, BTreeSet, HashMap, hash_map};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -213,13 +213,13 @@ impl Registry {
         let mut inner = self.inner.lock();
         inner.closed = true;
         inner.timers.clear();
-        inner.sagas.retain(|_, seat| match seat {
-            Seat::Driven(mailbox) => {
+        inner.sagas.retain(|_, seat| matches!(seat, Seat::Driven(_)));
+        // In order of id, so that a run in virtual time repeats.
+        for seat in inner.sagas.iter().collect::<BTreeMap<_, _>>().into_values() {
+            if let Seat::Driven(mailbox) = seat {
                 mailbox.arrived.notify_one();
-                true
             }
-            Seat::Parked(_) => false,
-        });
+        }
     }
 
     /// Waits for the last driver of a closed registry to leave.

@@ -24,6 +24,8 @@ use crate::{Engine, Error, Name, history};
 
 pub(super) const LEASE: Duration = Duration::from_secs(10);
 
+type Seat = (Engine, Arc<Life>);
+
 pub(super) struct Cluster {
     pub sagas: Vec<Random>,
     pub store: Arc<MemoryStore>,
@@ -32,7 +34,7 @@ pub(super) struct Cluster {
     pub call_faults: f64,
     store_faults: f64,
     /// Each worker's latest engine.
-    pub seats: Vec<Mutex<Option<(Engine, Arc<Life>)>>>,
+    pub seats: Vec<Mutex<Option<Seat>>>,
     /// The drivers' own states, each time that the store backed one.
     pub live_states: Mutex<Vec<State>>,
     /// Errors that no fault of ours explains, such as an event that the fold refused.
@@ -130,7 +132,7 @@ impl Cluster {
         }
     }
 
-    pub fn seat(&self, seat: usize) -> (Engine, Arc<Life>) {
+    pub fn seat(&self, seat: usize) -> Seat {
         self.seats[seat].lock().clone().unwrap()
     }
 

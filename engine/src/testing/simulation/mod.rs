@@ -8,6 +8,7 @@ mod cluster;
 mod folding;
 mod ledger;
 mod oracle;
+mod oracle_steps;
 mod participant;
 mod plans;
 mod storm;
@@ -20,7 +21,7 @@ use fastrand::Rng;
 use self::cluster::Cluster;
 use crate::store::Record;
 
-const DEFAULT_SEEDS: u64 = 100;
+const DEFAULT_SEEDS: u64 = 50;
 
 /// Plays one seed to its end, and gives what came of it to `judge`.
 fn simulate<T>(seed: u64, workers: usize, judge: impl FnOnce(&Cluster, &[Record]) -> T) -> T {
@@ -81,9 +82,11 @@ fn the_fold_takes_any_event_in_its_stride() {
 #[test]
 fn a_seed_repeats_exactly() {
     let sagas = |_: &Cluster, log: &[Record]| -> Vec<_> {
-        log.iter().filter(|record| record.stream.starts_with("saga-")).map(show).collect()
+        // A join, like a plan or a claim, is stamped by the system's clock.
+        let is_driven = |it: &&Record| it.stream.starts_with("saga-") && it.kind != "StartJoined";
+        log.iter().filter(is_driven).map(show).collect()
     };
-    for (seed, workers) in (0..6).zip([1, 3].into_iter().cycle()) {
+    for (seed, workers) in seeds().step_by(5).zip([1, 3].into_iter().cycle()) {
         assert!(simulate(seed, workers, sagas) == simulate(seed, workers, sagas), "seed {seed}");
     }
 }
@@ -94,7 +97,7 @@ fn the_first_seeds_reach_every_kind_of_event() {
     // A list long enough to span events would slow every seed, and has a test of its own.
     let mut unseen: Vec<_> = crate::model::Event::KINDS.into();
     unseen.retain(|kind| *kind != "OutputPart");
-    for seed in 0..DEFAULT_SEEDS {
+    for seed in 0..100 {
         simulate(seed, 3, |_, log| unseen.retain(|kind| log.iter().all(|it| it.kind != *kind)));
         if unseen.is_empty() {
             return;

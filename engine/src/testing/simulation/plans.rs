@@ -138,7 +138,10 @@ impl Author<'_> {
         match ending {
             0..12 => Some(step.compensate(undo)),
             12 | 13 => Some(step.read_only()),
-            14 | 15 => Some(step.on_commit()).filter(|_| false),
+            14 | 15 => {
+                step.on_commit();
+                None
+            }
             16 | 17 => Some(step.pivot()),
             _ => Some(step.until_done()),
         }
