@@ -47,8 +47,7 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// A replay of what follows `after`. It must be used inside a tokio runtime, and reads ahead
-    /// on another thread if that runtime has one.
+    /// A replay of what follows `after`. It must be used inside a tokio runtime.
     pub fn new(store: Arc<dyn Store>, after: Cursor) -> Self {
         let pages = Pages::new(Arc::clone(&store));
         let (plans, residents) = Default::default();
@@ -80,15 +79,15 @@ impl Replay {
         &mut self,
         mut see: impl FnMut(&Record, Seen<'_>),
     ) -> Result<bool, StoreError> {
-        let (page, events) = self.pages.after(self.cursor).await?;
-        for (record, event) in page.records.iter().zip(events) {
+        let page = self.pages.after(self.cursor).await?;
+        for (record, event) in page.log.records.iter().zip(&*page.events()) {
             let Some(event) = event else {
                 let is_plan = record.stream.starts_with(PLAN_PREFIX);
                 let fault = is_plan.then(|| self.plans.learn(record).err()).flatten();
                 see(record, fault.as_ref().map_or(Seen::Other, Seen::Fault));
                 continue;
             };
-            if let Ok(Event::SagaStarted(start)) = &event {
+            if let Ok(Event::SagaStarted(start)) = event {
                 // An unreadable plan is the saga's fault too, which the fold names.
                 _ = split(self.plans.load(&*self.store, &start.plan).await)?;
             }
@@ -103,8 +102,8 @@ impl Replay {
                 self.residents.dismiss_focused();
             }
         }
-        self.cursor = page.cursor;
-        Ok(page.more)
+        self.cursor = page.log.cursor;
+        Ok(page.log.more)
     }
 
     /// Folds what comes before a record in its stream.
@@ -131,7 +130,7 @@ impl Replay {
 fn fold(
     folded: &mut Folded,
     record: &Record,
-    event: Result<Event, HistoryError>,
+    event: &Result<Event, HistoryError>,
     plans: &Plans,
     see: &mut impl FnMut(&Record, Seen<'_>),
 ) -> bool {
@@ -142,10 +141,11 @@ fn fold(
             return false;
         }
     };
+    let event = event.as_ref().map_err(HistoryError::clone);
     let applied = event.and_then(|event| entry.apply(record, event.clone(), plans).map(|()| event));
     match (applied, &*entry) {
         (Ok(event), Entry::Saga(state)) => {
-            see(record, Seen::Saga { event: &event, state });
+            see(record, Seen::Saga { event, state });
             state.is_ended()
         }
         (Ok(_), Entry::Joined(join)) => {
