@@ -9,7 +9,7 @@ use sled::IVec;
 use ulid::Ulid;
 
 use super::filler::Filler;
-use super::generation::{CHECKPOINT_KEY, Generation};
+use super::generation::Generation;
 use super::home::CHECK_PREFIX;
 use super::shared::offload;
 use super::table::{json, split_key};
@@ -85,9 +85,10 @@ impl Aside {
     async fn advance(&mut self, view: &View) -> Result<()> {
         let live = view.live()?;
         let until = live.checkpoint().events;
-        let more = self.0.advance(view.shared(), until).await?;
+        let head = view.shared().store.head().await?;
+        self.0.advance(view.shared(), until).await?;
         view.shared().unpaused(&self.0.generation)?;
-        if !more && self.events() < until {
+        if self.0.generation.checkpoint().place.cursor >= head && self.events() < until {
             return Err(live.damaged("it has been through more events than the log holds"));
         }
         Ok(())
@@ -96,7 +97,7 @@ impl Aside {
 
 fn compare(live: &Generation, rebuilt: &Generation) -> Result<Comparison> {
     let mut found = Comparison { events: live.checkpoint().events, ..Comparison::default() };
-    for pair in rows(live)?.merge_join_by(rows(rebuilt)?, |a, b| a.0.cmp(&b.0)) {
+    for pair in live.rows()?.merge_join_by(rebuilt.rows()?, |a, b| a.0.cmp(&b.0)) {
         found.rows += 1;
         if !matches!(&pair, EitherOrBoth::Both(a, b) if is_same(&a.1, &b.1)) {
             found.different += 1;
@@ -109,12 +110,6 @@ fn compare(live: &Generation, rebuilt: &Generation) -> Result<Comparison> {
         }
     }
     live.soundness().and(rebuilt.soundness()).map(|()| found)
-}
-
-/// A generation's rows, up to any damage, which it then remembers.
-fn rows(generation: &Generation) -> Result<impl Iterator<Item = (IVec, IVec)>> {
-    let mut rows = generation.db()?.range(..CHECKPOINT_KEY);
-    Ok(std::iter::from_fn(move || generation.guard(|| rows.next().transpose()).ok()?))
 }
 
 /// A hash map writes its entries in any order.

@@ -58,19 +58,17 @@ impl Checkpoint {
     /// Whether this log begins with the events accounted for. A cursor cannot tell: a restored log
     /// may have grown past it again with other events.
     pub async fn fits(&self, store: &dyn Store) -> Result<bool, StoreError> {
-        if self.origin != origin(store).await? {
+        let is_unknown =
+            matches!(store.read_log(self.place.cursor).await, Err(StoreError::BadCursor));
+        if is_unknown || self.origin != origin(store).await? {
             return Ok(false);
         }
-        let found = async {
-            store.read_log(self.place.cursor).await?;
-            let Some((place, id)) = self.last else { return Ok(true) };
-            Ok(place.record(store).await?.is_some_and(|record| record.id == id))
-        };
-        match found.await {
+        let Some((place, id)) = self.last else { return Ok(self.place == Place::default()) };
+        match place.record(store).await {
             // In another log, our cursor may point into the middle of something. If the log really
             // is damaged, the rebuild will say so.
             Err(StoreError::BadCursor | StoreError::Damaged { .. }) => Ok(false),
-            found => found,
+            found => Ok(found?.is_some_and(|record| record.id == id)),
         }
     }
 }

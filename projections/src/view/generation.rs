@@ -1,27 +1,54 @@
 //! One filling of a view: a sled database in a directory of its own, since sled frees space in no
 //! other way.
+//!
+//! sled reports damage to whatever its last snapshot covers, and it makes one only on opening.
+//! Damage to later writes can drop rows without a word. So each checkpoint carries a sum of the
+//! rows, which opening checks, unless a clean close has vouched that a snapshot covers them all.
 
+use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use backon::{BlockingRetryable, ConstantBuilder};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use sled::IVec;
+use twox_hash::XxHash3_64;
 
 use super::checkpoint::Checkpoint;
 use super::{Pause, Reader, Result, ViewError};
 
 /// No table's key begins with this.
-pub(super) const CHECKPOINT_KEY: &[u8] = &[u8::MAX];
+const CHECKPOINT_KEY: &[u8] = &[u8::MAX];
+
+/// The file in which a clean close leaves a copy of the checkpoint.
+const CLOSED_AT: &str = "closed-at";
 
 const CACHE_BYTES: u64 = 32 << 20;
+
+/// A stored key, and its new row if it has one.
+pub(super) type Change = (Box<[u8]>, Option<Vec<u8>>);
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Stored {
+    checkpoint: Checkpoint,
+    /// The exclusive or of all rows' hashes.
+    sum: u64,
+}
+
+impl Stored {
+    fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("it is plain data")
+    }
+}
 
 pub(super) struct Generation {
     pub path: PathBuf,
     /// A sled scan can see half a batch, so a batch is written under this lock. `None` once closed.
     db: async_lock::RwLock<Option<sled::Db>>,
-    checkpoint: Mutex<Checkpoint>,
+    stored: Mutex<Stored>,
     /// Whether an earlier process wrote it.
     inherited: bool,
     damage: OnceLock<String>,
@@ -31,31 +58,48 @@ pub(super) struct Generation {
 impl Generation {
     /// Opens what is in `path`, or begins there at `fresh`. This blocks, as do writing and closing.
     pub fn open(path: PathBuf, fresh: Option<Checkpoint>) -> Result<Self> {
-        let (db, checkpoint, damage, pause) = Default::default();
-        let generation = Self { path, db, checkpoint, inherited: fresh.is_none(), damage, pause };
-        let config = sled::Config::new().path(&generation.path).cache_capacity(CACHE_BYTES);
-        // sled lets go of its file a few milliseconds after it is dropped.
-        let pauses =
-            ConstantBuilder::new().with_delay(Duration::from_millis(2)).with_max_times(1000);
-        let open = || Ok((|| config.open()).retry(pauses).when(is_locked).call());
-        let db = match generation.guard(open)? {
+        let (db, stored, damage, pause) = Default::default();
+        let generation = Self { path, db, stored, inherited: fresh.is_none(), damage, pause };
+        let db = match generation.guard(|| Ok(open_sled(&generation.path)))? {
             Ok(db) => db,
             Err(error) if fresh.is_some() => return Err(ViewError::files(&generation.path)(error)),
             Err(error) => return Err(generation.damaged(error)),
         };
-        let stored = generation.guard(|| db.get(CHECKPOINT_KEY))?;
         *generation.db.write_blocking() = Some(db);
-        match (fresh, stored.and_then(|stored| serde_json::from_slice(&stored).ok())) {
-            (Some(fresh), _) => generation.commit(sled::Batch::default(), &fresh)?,
-            (None, Some(stored)) => *generation.checkpoint.lock() = stored,
-            (None, None) => return Err(generation.damaged("it has no checkpoint")),
+        match fresh {
+            Some(fresh) => generation.commit(Vec::new(), &fresh)?,
+            None => generation.take_up()?,
         }
         generation.flush()?;
         Ok(generation)
     }
 
+    fn take_up(&self) -> Result<()> {
+        let db = self.db()?;
+        let stored = self.guard(|| db.get(CHECKPOINT_KEY))?;
+        let stored = stored.and_then(|stored| serde_json::from_slice::<Stored>(&stored).ok());
+        let stored = stored.ok_or_else(|| self.damaged("it has no checkpoint"))?;
+        if !self.is_vouched_for(&stored)
+            && self.rows()?.fold(0, |sum, (key, row)| sum ^ hash(&key, &row)) != stored.sum
+        {
+            return Err(self.damaged("its rows do not match its checkpoint"));
+        }
+        *self.stored.lock() = stored;
+        self.soundness()
+    }
+
+    fn is_vouched_for(&self, stored: &Stored) -> bool {
+        fs::read(self.path.join(CLOSED_AT)).is_ok_and(|closed_at| closed_at == stored.encode())
+    }
+
+    /// All rows, up to any damage, which [`soundness`](Self::soundness) then reports.
+    pub fn rows(&self) -> Result<impl Iterator<Item = (IVec, IVec)>> {
+        let mut rows = self.db()?.range(..CHECKPOINT_KEY);
+        Ok(std::iter::from_fn(move || self.guard(|| rows.next().transpose()).ok()?))
+    }
+
     pub fn checkpoint(&self) -> Checkpoint {
-        self.checkpoint.lock().clone()
+        self.stored.lock().checkpoint.clone()
     }
 
     pub fn pause(&self) -> Option<Pause> {
@@ -76,13 +120,23 @@ impl Generation {
     }
 
     /// Writes rows and their checkpoint, all or nothing.
-    pub fn commit(&self, mut batch: sled::Batch, checkpoint: &Checkpoint) -> Result<()> {
+    pub fn commit(&self, changes: Vec<Change>, checkpoint: &Checkpoint) -> Result<()> {
         self.soundness()?;
-        batch.insert(CHECKPOINT_KEY, serde_json::to_vec(checkpoint).expect("it is plain data"));
-        let db = self.db.write_blocking();
-        let db = db.as_ref().ok_or(ViewError::Closed)?;
+        let (db, mut batch) = (self.db()?, sled::Batch::default());
+        let mut stored = Stored { checkpoint: checkpoint.clone(), sum: self.stored.lock().sum };
+        for (key, row) in changes {
+            let old = self.guard(|| db.get(&key))?;
+            stored.sum ^= old.map_or(0, |old| hash(&key, &old));
+            stored.sum ^= row.as_ref().map_or(0, |row| hash(&key, row));
+            match row {
+                Some(row) => batch.insert(key, row),
+                None => batch.remove(key),
+            }
+        }
+        batch.insert(CHECKPOINT_KEY, stored.encode());
+        let _no_readers = self.db.write_blocking();
         self.guard(|| db.apply_batch(batch))?;
-        self.checkpoint.lock().clone_from(checkpoint);
+        *self.stored.lock() = stored;
         Ok(())
     }
 
@@ -91,16 +145,27 @@ impl Generation {
         self.guard(|| db.flush()).map(drop)
     }
 
-    /// Waits for readers, and lets go of the files.
+    /// Waits for readers, and lets go of the files. Whatever fails here costs only a slower opening.
     pub fn close(&self) {
-        let db = self.db.write_blocking().take();
-        _ = self.guard(|| db.map(|db| db.flush()).transpose());
+        if self.flush().and(self.soundness()).is_err() {
+            return self.discard();
+        }
+        self.release();
+        let stored = self.stored.lock().clone();
+        if !self.is_vouched_for(&stored) && self.guard(|| open_sled(&self.path).map(drop)).is_ok() {
+            _ = fs::write(self.path.join(CLOSED_AT), stored.encode());
+        }
     }
 
     /// Closes it and frees its space. What cannot be removed now is removed at the next opening.
     pub fn discard(&self) {
-        self.close();
-        _ = std::fs::remove_dir_all(&self.path);
+        self.release();
+        _ = fs::remove_dir_all(&self.path);
+    }
+
+    fn release(&self) {
+        let db = self.db.write_blocking().take();
+        _ = catch_unwind(AssertUnwindSafe(|| drop(db)));
     }
 
     /// Calls sled, which reports damage by an error or by a panic.
@@ -126,8 +191,16 @@ impl Generation {
     }
 }
 
-fn is_locked(error: &sled::Error) -> bool {
-    matches!(error, sled::Error::Io(error) if error.to_string().contains("could not acquire lock"))
+fn open_sled(path: &Path) -> sled::Result<sled::Db> {
+    let config = sled::Config::new().path(path).cache_capacity(CACHE_BYTES);
+    // sled lets go of its file a few milliseconds after it is dropped.
+    let pauses = ConstantBuilder::new().with_delay(Duration::from_millis(2)).with_max_times(1000);
+    let is_locked = |error: &sled::Error| error.to_string().contains("could not acquire lock");
+    (|| config.open()).retry(pauses).when(is_locked).call()
+}
+
+fn hash(key: &[u8], row: &[u8]) -> u64 {
+    XxHash3_64::oneshot_with_seed(XxHash3_64::oneshot(key), row)
 }
 
 /// Turns a panic into an error.

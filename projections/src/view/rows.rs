@@ -4,6 +4,7 @@ use std::any::Any;
 
 use indexmap::IndexMap;
 
+use super::generation::Change;
 use super::table::{Format, split_key};
 use super::{Key, Reader, Result, Row, Table, ViewError};
 
@@ -102,16 +103,13 @@ impl<'a> Rows<'a> {
     }
 
     /// Takes the changes, and forgets the rows.
-    pub(super) fn take_changes(&mut self) -> Result<sled::Batch> {
-        let mut batch = sled::Batch::default();
-        for (key, slot) in self.slots.drain(..).filter(|(_, slot)| slot.changed) {
+    pub(super) fn take_changes(&mut self) -> Result<Vec<Change>> {
+        let encode = |(key, Slot { row, format, .. }): (Box<[u8]>, Slot)| {
             let unfit = |problem| ViewError::Row { table: split_key(&key).0.into(), problem };
-            match slot.row {
-                Some(row) => batch.insert(&key[..], row.encode(slot.format).map_err(unfit)?),
-                None => batch.remove(&key[..]),
-            }
-        }
-        Ok(batch)
+            let row = row.map(|row| row.encode(format)).transpose().map_err(unfit)?;
+            Ok((key, row))
+        };
+        self.slots.drain(..).filter(|(_, slot)| slot.changed).map(encode).collect()
     }
 }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::checkpoint::Place;
 use super::generation::Generation;
 use super::skips::EventAt;
-use super::{Result, ViewError, home};
+use super::{Projection, Result, ViewError, home};
 
 /// The event at which a view stopped. Nothing of that event has been applied.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,6 +85,12 @@ pub(crate) fn seconds<S: serde::Serializer>(time: &Duration, out: S) -> Result<S
 }
 
 impl ViewStatus {
+    /// The status of a projection that has never been opened.
+    pub fn unbuilt(projection: &Projection) -> Self {
+        let (name, version) = (projection.name.clone(), projection.version);
+        Self { name, version, live: None, building: None, trouble: None }
+    }
+
     /// The views in a directory that another process has or had open, as it last reported them,
     /// with their lag behind `store` now.
     pub async fn read_all(directory: &Path, store: &dyn Store) -> Result<Vec<Self>> {

@@ -152,13 +152,13 @@ impl Worker {
             return Ok(());
         }
         checkpoint.complete = true;
-        generation.commit(sled::Batch::default(), &checkpoint)?;
+        generation.commit(Vec::new(), &checkpoint)?;
         generation.flush()?;
         let generation = Arc::clone(generation);
         let old = std::mem::replace(&mut self.live, self.building.take());
         // Readers move over first. The rebuild shows as done only once the space is free.
         self.shared.state.send_modify(|state| state.live = Some(Arc::clone(&generation)));
-        old.inspect(|old| old.generation.close());
+        old.inspect(|old| old.generation.discard());
         let mut others = self.home.generations()?.into_iter().filter(|it| *it != generation.path);
         let removed = others.try_for_each(|path| home::remove(&path));
         self.publish();

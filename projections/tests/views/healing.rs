@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use sagafold::store::EmbeddedLog;
-use sagafold_projections::{Projection, Table, ViewError};
+use sagafold_projections::{Projection, Table, View, ViewError};
 use tempfile::tempdir;
 
 use crate::rig::*;
@@ -64,15 +64,31 @@ async fn view_deleted_while_it_runs_is_rebuilt() {
 #[tokio::test(flavor = "multi_thread")]
 async fn damaged_view_is_rebuilt() {
     let engine = in_memory().await;
-    run(&engine, 0..3000).await;
-    let seeds = std::env::var("SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
+    run(&engine, 0..300).await;
+    // Large rows spread the view over many of sled's segments.
+    const FILLER: Table<u64, String> = Table::compact("filler");
+    let bulky = ledger_with(1, |fact, rows| {
+        let row = fact.record.version * 1000 + fact.state.id()[1..].parse::<u64>()?;
+        rows.put(FILLER, &row, "x".repeat(1000));
+        Ok(())
+    });
+    for seed in 0..16 {
         let (dir, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(seed));
-        // sled writes a snapshot when it is opened again, and from then on trusts its file more.
-        for _ in 0..=seed % 2 {
-            let (views, view) = open(&engine, dir.path(), ledger()).await;
-            view.caught_up().await.unwrap();
-            views.close().await;
+        let (views, view) = open(&engine, dir.path(), bulky.clone()).await;
+        view.caught_up().await.unwrap();
+        let count = async |view: &View| {
+            view.read(|rows| rows.range(FILLER, ..).try_fold(0, |n, row| row.map(|_| n + 1))).await
+        };
+        let rows = count(&view).await.unwrap();
+        views.close().await;
+        if seed % 2 == 0 {
+            // As after a power cut: no clean close, and no snapshot of sled's.
+            for entry in dir.path().join("ledger/1").read_dir().unwrap().map(Result::unwrap) {
+                let name = entry.file_name().into_string().unwrap();
+                if name == "closed-at" || name.starts_with("snap.") {
+                    fs::remove_file(entry.path()).unwrap();
+                }
+            }
         }
         let files = dir.path().join("ledger/1").read_dir().unwrap().map(|it| it.unwrap().path());
         let mut files: Vec<_> = files.filter(|path| path.is_file()).collect();
@@ -89,13 +105,13 @@ async fn damaged_view_is_rebuilt() {
         }
         fs::write(file, bytes).unwrap();
 
-        let (views, view) = open(&engine, dir.path(), ledger()).await;
+        let (views, view) = open(&engine, dir.path(), bulky.clone()).await;
         view.caught_up().await.unwrap();
-        let shown = match held_now(&view).await {
-            Err(ViewError::Damaged { .. }) => held(&view).await,
-            shown => shown.unwrap(),
-        };
-        assert!(shown == expected(0..3000), "seed {seed}");
+        if let Err(error) = count(&view).await.and(held_now(&view).await) {
+            assert!(matches!(error, ViewError::Damaged { .. } | ViewError::CatchingUp { .. }));
+        }
+        assert_eq!(held(&view).await, expected(0..300), "seed {seed}");
+        assert_eq!(count(&view).await.unwrap(), rows, "seed {seed}");
         views.close().await;
     }
 }
