@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use clap::Parser;
 use sagafold::Engine;
 use sagafold::store::MemoryStore;
+use sagafold_projections::Views;
 use sagafold_tests::usage;
 use sagafold_tests::workload::{Callers, Counts, four_step};
 
@@ -25,6 +26,9 @@ struct Options {
     /// Stop after this many sagas in all.
     #[arg(long, default_value_t = u64::MAX, hide_default_value = true)]
     sagas: u64,
+    /// Keep the built-in views up meanwhile, and report their greatest lag.
+    #[arg(long)]
+    views: bool,
     /// Passed by `cargo bench`.
     #[arg(long, hide = true)]
     bench: bool,
@@ -43,12 +47,20 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         place => builder.open(place).await?,
     };
 
+    let views = if options.views { Views::builder().built_ins() } else { Views::builder() };
+    let views = views.open(engine.store()).await?;
+
     let callers = Callers::new(&engine, &saga);
     callers.run(options.callers.min(8), Duration::from_secs(1), options.sagas).await;
     let began = Instant::now();
     let time = Duration::from_secs(options.seconds);
-    let latencies = callers.run(options.callers, time, options.sagas).await;
+    let mut lag = Duration::ZERO;
+    let latencies = tokio::select! {
+        latencies = callers.run(options.callers, time, options.sagas) => latencies,
+        never = watch_lag(&views, &mut lag) => match never {},
+    };
     let elapsed = began.elapsed();
+    views.close().await;
     engine.shutdown(Duration::from_secs(10)).await?;
 
     let sagas = callers.started();
@@ -61,9 +73,21 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         "p50_ms": ms(0.5),
         "p99_ms": ms(0.99),
         "sagas": sagas,
+        "view_lag_ms": options.views.then_some(lag.as_millis()),
         "peak_memory_mb": usage::peak_memory_mb(),
         "disk_bytes_per_saga": usage::disk_bytes(Path::new(&place)) / sagas.max(1),
     });
     println!("{report}");
     Ok(())
+}
+
+async fn watch_lag(views: &Views, greatest: &mut Duration) -> std::convert::Infallible {
+    loop {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        for view in views.iter() {
+            let status = view.status().await;
+            *greatest =
+                status.live.or(status.building).map_or(*greatest, |it| it.lag.max(*greatest));
+        }
+    }
 }

@@ -25,14 +25,15 @@ pub struct Replayed {
 }
 
 /// Lists up to `limit` sagas by reading the whole log, as they are or as they were at a time.
-/// `progress` is told each cursor reached.
+/// `progress` is told what part is done, from 0 to 1.
 pub async fn replay(
     store: Arc<dyn Store>,
     query: &Query,
     as_of: Option<Time>,
     limit: usize,
-    mut progress: impl FnMut(Cursor),
+    mut progress: impl FnMut(f64),
 ) -> Result<Replayed, StoreError> {
+    let head = store.head().await?.0 as f64;
     let (open, best, started, more) = Default::default();
     let mut list = List { query, limit, open, best, started, more };
     let (mut replay, mut faults) = (Replay::new(store, Cursor::START), Vec::new());
@@ -46,7 +47,7 @@ pub async fn replay(
         })
         .await?
     {
-        progress(replay.cursor());
+        progress(f64::min(replay.cursor().0 as f64 / head, 1.0));
     }
     std::mem::take(&mut list.open).into_values().for_each(|(rank, saga)| list.offer(rank, saga));
     Ok(Replayed { sagas: list.best.into_values().collect(), more: list.more, faults })

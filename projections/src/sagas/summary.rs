@@ -1,6 +1,7 @@
 //! What is kept of each saga.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use sagafold::model::{State, Time};
 use sagafold::{FailureKind, Name, Status, Wait};
@@ -81,6 +82,16 @@ impl Cause {
             Wait::Deploy { step, .. } => Some(Self { step: Some(step), kind: None }),
             _ => None,
         })
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.step.iter().try_for_each(|step| write!(f, "{step}: "))?;
+        match self.kind {
+            Some(kind) => kind.fmt(f),
+            None => f.write_str("the running build cannot perform it"),
+        }
     }
 }
 

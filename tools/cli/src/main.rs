@@ -1,5 +1,6 @@
 //! The `sagafold` program. `docs/cli.md` is its reference.
 
+mod cache;
 mod commands;
 mod context;
 mod exit;

@@ -4,6 +4,8 @@ mod backup;
 mod export;
 mod graph;
 mod import;
+mod list;
+mod projections;
 mod release;
 mod seal;
 mod show;
@@ -18,6 +20,7 @@ use crate::context::Context;
 
 #[derive(Subcommand)]
 pub enum Command {
+    List(list::List),
     Show(show::Show),
     Graph(graph::Graph),
     Tail(tail::Tail),
@@ -28,11 +31,13 @@ pub enum Command {
     Import(import::Import),
     Backup(backup::Backup),
     Release(release::Release),
+    Projections(projections::Projections),
 }
 
 impl Command {
     pub async fn run(self, cx: &mut Context) -> Result<()> {
         match self {
+            Self::List(it) => it.run(cx).await,
             Self::Show(it) => it.run(cx).await,
             Self::Graph(it) => it.run(cx).await,
             Self::Tail(it) => it.run(cx).await,
@@ -43,6 +48,7 @@ impl Command {
             Self::Import(it) => it.run(cx).await,
             Self::Backup(it) => it.run(cx).await,
             Self::Release(it) => it.run(cx).await,
+            Self::Projections(it) => it.run(cx).await,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The `sagafold` program, run as people run it.
 
 mod auditing;
+mod listing;
 mod live;
 mod looking;
 mod shell;
