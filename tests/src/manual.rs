@@ -10,6 +10,7 @@ macro_rules! pages {
 }
 
 pages! {
+    projections: "docs/projections.md",
     readme: "README.md",
     testing: "docs/testing.md",
     barrier: "docs/barrier.md",
