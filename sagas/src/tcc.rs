@@ -129,7 +129,8 @@ impl<App: Send + Sync + 'static, I: Data, A: Args + Copy, T: Data> Confirmable<'
         Fut: Future<Output = StepResult<()>> + Send + 'static,
     {
         let Participant { plan, name, args, reserve, policy } = self.participant;
-        let held = policy.apply(plan.step(&name, args, reserve)).compensate(cancel);
+        let held = policy.apply(plan.step(&name, args, reserve));
+        let held = held.retry_compensation(policy.retry).compensate(cancel);
         policy.apply(plan.step(&format!("{name}-confirm"), (args, held), self.confirm)).on_commit();
         held
     }

@@ -57,7 +57,7 @@ impl<'p, K, T, O, M> Step<'p, K, T, O, M> {
         Out::new(self.draft.output(self.step))
     }
 
-    /// Replaces the default of 10 attempts, for the action, its lookup and its compensation.
+    /// Replaces the default of 10 attempts, for the action and its lookup.
     pub fn retry(self, retry: Retry) -> Self {
         self.with(|it| it.settings.retry = retry)
             .require(retry.attempts > 0, "it is allowed no attempts; allow at least 1")
@@ -138,6 +138,12 @@ impl<App: Send + Sync + 'static, A, T, O, M> Step<'_, Call<App, A>, T, O, M> {
         Fut: Future<Output = StepResult<Option<T>>> + Send + 'static,
     {
         self.with(|it| it.set_lookup(find))
+    }
+
+    /// Replaces the default of 10 quick attempts for the compensation. After them it is never
+    /// given up, but shows as `stuck` and is tried slowly.
+    pub fn retry_compensation(self, retry: Retry) -> Self {
+        self.with(|it| it.settings.undo_retry = retry)
     }
 
     /// Declares that the participant gives every repeat of a key its first answer, as a barrier

@@ -181,14 +181,14 @@ pub(super) fn failed(
     let kind = failure.kind;
     let (task, settings) = (state.task(slot), host.settings(slot.step));
     let tries = if op == Op::Compensate { &task.undo } else { &task.action };
-    let failures = tries.failed + 1;
+    let (retry, failures) = (settings.retry_of(op), tries.failed + 1);
     let retry_at = || {
-        let pause = settings.retry.pause(failures, (&state.id, slot.step, slot.item));
+        let pause = retry.pause(failures, (&state.id, slot.step, slot.item));
         Some(later(now, pause.max(least_pause.unwrap_or_default())))
     };
     let may_give_up = op != Op::Compensate && state.may_give_up(slot, kind.for_action(op));
     let prefers_operator = settings.park
-        || (settings.retry.then_operator && kind.is_retryable())
+        || (retry.then_operator && kind.is_retryable())
         || kind == FailureKind::ChildAbandoned;
 
     let (retry_at, stuck) = match kind {
@@ -196,7 +196,7 @@ pub(super) fn failed(
         FailureKind::NotDone => (None, false),
         // Our own restart is not the participant's failure, so it uses up no attempt.
         FailureKind::Interrupted => (Some(now), tries.last.as_ref().is_some_and(|it| it.stuck)),
-        _ if kind.is_retryable() && failures < settings.retry.attempts => (retry_at(), false),
+        _ if kind.is_retryable() && failures < retry.attempts => (retry_at(), false),
         _ if may_give_up => (None, prefers_operator),
         _ if kind.is_retryable() => (retry_at(), true),
         _ => (None, true),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::TimeDelta;
 
-use super::Time;
+use super::{Op, Time};
 
 /// The pause between attempts at something that is out of attempts but must not be dropped.
 const STUCK_PACE: Duration = Duration::from_secs(5 * 60);
@@ -24,7 +24,7 @@ pub(crate) fn until(time: Time, now: Time) -> Duration {
     (time - now).to_std().unwrap_or_default()
 }
 
-/// How often a step's action, lookup and compensation are tried.
+/// How often a step's action, or its compensation, is tried.
 ///
 /// The default is 10 attempts, with pauses that double from 100 ms to at most a minute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +95,7 @@ pub enum LockWait {
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub retry: Retry,
+    pub undo_retry: Retry,
     /// For one attempt at a call.
     pub timeout: Duration,
     /// Items of one fan-out in flight.
@@ -105,10 +106,17 @@ pub(crate) struct Settings {
     pub lock_wait: LockWait,
 }
 
+impl Settings {
+    pub fn retry_of(&self, op: Op) -> Retry {
+        if op == Op::Compensate { self.undo_retry } else { self.retry }
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
             retry: Retry::default(),
+            undo_retry: Retry::default(),
             timeout: Duration::from_secs(30),
             concurrency: 8,
             park: false,

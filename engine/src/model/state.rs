@@ -39,7 +39,11 @@ pub enum Delivery {
     Accepted,
     /// One with the same name and id was accepted before.
     Duplicate,
-    /// No wait is left that could use it. It is not recorded.
+    /// A poll or an operator ended its wait first, most likely with this very news. It is not
+    /// recorded.
+    Answered,
+    /// The saga will never act on it: its wait timed out or took another signal, or the saga is
+    /// rolling back. It is not recorded.
     Late,
 }
 
@@ -143,9 +147,14 @@ impl State {
         };
         let waits = self.waits_for_signal(signal).filter(may_still_wait).count();
         let unused = accepted().filter(|(_, used)| !used).count();
-        let going_on = self.phase == Phase::Forward && self.abandon.is_none();
-        if going_on && !self.must_cancel() && waits > unused {
+        let given_up = self.cause.is_some() || self.abandon.is_some() || self.must_cancel();
+        let is_done = |step: &usize| self.steps[*step].tasks[0].output.is_some();
+        if given_up && !self.committed {
+            Delivery::Late
+        } else if waits > unused {
             Delivery::Accepted
+        } else if self.waits_for_signal(signal).filter(is_done).count() > accepted().count() {
+            Delivery::Answered
         } else {
             Delivery::Late
         }

@@ -57,7 +57,7 @@ pub(super) struct Attempt {
 
 impl Attempt {
     pub fn new(stage: Arc<Stage>, call: CallInfo, handler: &Handler) -> Self {
-        let (key, attempts) = (key(&call, call.op), handler.settings.retry.attempts);
+        let (key, attempts) = (key(&call, call.op), handler.settings.retry_of(call.op).attempts);
         let (ending, consistent) = (handler.node.ending, handler.node.consistent);
         Self { stage, call, key, ending, consistent, attempts }
     }

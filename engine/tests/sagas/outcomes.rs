@@ -160,6 +160,18 @@ async fn failing_compensation_backs_off_then_shows_stuck() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_compensation_does_not_inherit_its_actions_slow_schedule() {
+    let mut s = plan("pay");
+    s.step("a", s.input(), act).retry(Retry::attempts(1).every(HOUR)).compensate(undo);
+    let rig = Rig::new(s.finish(()).unwrap()).await;
+    rig.world.next("a", [Act::Unknown]);
+    rig.world.next("undo a", [Act::NotYet; 2]);
+    rig.start("1").await;
+    pass(SECOND).await;
+    assert_eq!(rig.status("1").await, Status::Compensated);
+}
+
+#[tokio::test(start_paused = true)]
 async fn unstorable_output_is_still_compensated() {
     let outputs = [(f64::NAN, 0, "NaN"), (1.0, limits::VALUE_BYTES, "the limit is 1048576")];
     for (number, padding, cause) in outputs {

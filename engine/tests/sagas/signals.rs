@@ -76,6 +76,10 @@ async fn a_wait_polls_on_its_schedule_and_at_its_deadline() {
     pass(25 * MINUTE).await;
     rig.world.next("find payment", [Act::Unknown, Act::Done]);
     assert_eq!(rig.outcome("found").await, Outcome::Completed(101));
+
+    // The callback that was thought lost must not pass for a payment that came too late.
+    assert_eq!(rig.engine.signal("found", PAID, "x", 5).await.unwrap(), Delivery::Answered);
+    assert_eq!(rig.engine.signal("lost", PAID, "x", 5).await.unwrap(), Delivery::Late);
 }
 
 #[tokio::test(start_paused = true)]

@@ -64,10 +64,9 @@ impl Sagas {
     ) -> Result<(), Error> {
         let delivery = engine.signal(registration, PAID, &payment.to_string(), cents).await?;
 
-        // Late does not mean unwanted: a poll may have found this payment, and bought the seat with
-        // it. Only a rollback that has already begun can have missed the money. One that begins
-        // from now on finds it when it closes the payment.
-        if delivery == Delivery::Late && engine.state(registration).await?.cause().is_some() {
+        // Only a rollback that has already begun can have missed the money. One that begins from
+        // now on finds it when it closes the payment.
+        if delivery == Delivery::Late {
             engine.start(&self.refund_late, format!("late-payment-{payment}"), payment).await?;
         }
         Ok(())

@@ -8,13 +8,17 @@ mod fleet;
 mod servers;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bank::{ACCOUNTS, Bank, CLOSED_ACCOUNT};
 use fleet::Fleet;
 use sagafold::history::{Plans, load_saga};
-use sagafold::store::{Cursor, Store};
-use sagafold::{Outcome, Status};
+use sagafold::model::Event;
+use sagafold::store::{Cursor, Record, Store};
+use sagafold::{FailureKind, Outcome, Status};
+use sagafold_projections::audit::Audit;
+use sagafold_projections::replay::{Replay, Seen};
 use servers::Server;
 use tokio::time::{interval, timeout};
 
@@ -128,20 +132,20 @@ async fn check_books(store: &dyn Store, transfers: &Transfers, bank: &Bank) {
 }
 
 /// The log is sound, and shows that the faults struck.
-async fn check_log(store: std::sync::Arc<dyn Store>) {
-    let (mut cursor, mut takeovers, mut interruptions) = (Cursor::START, 0, 0);
-    loop {
-        let page = store.read_log(cursor).await.unwrap();
-        for record in &page.records {
-            takeovers += usize::from(record.kind == "SagaAdopted");
-            interruptions +=
-                usize::from(String::from_utf8_lossy(&record.data).contains("interrupted"));
+async fn check_log(store: Arc<dyn Store>) {
+    let audit = Audit::open(Arc::clone(&store)).await.unwrap();
+    let findings = audit.verify(None).await.unwrap().findings;
+    assert!(findings.is_empty(), "{findings:#?}");
+
+    let (mut takeovers, mut interruptions) = (0, 0);
+    let count = |_: &Record, seen: Seen<'_>| match seen {
+        Seen::Saga { event: Event::SagaAdopted(_), .. } => takeovers += 1,
+        Seen::Saga { event: Event::StepFailed(it), .. } if it.kind == FailureKind::Interrupted => {
+            interruptions += 1;
         }
-        cursor = page.cursor;
-        if !page.more {
-            break;
-        }
-    }
+        _ => {}
+    };
+    Replay::new(store, Cursor::START).run(count).await.unwrap();
     println!("{takeovers} takeovers, {interruptions} calls interrupted");
     assert!(takeovers > 0 && interruptions > 0);
 }

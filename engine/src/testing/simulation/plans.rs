@@ -121,7 +121,7 @@ impl Author<'_> {
 
     /// A call's last settings and its ending. The handle is `None` if it comes only on commit.
     fn end<O, M>(&mut self, step: Step<Call<Worker, f64>, f64, O, M>) -> Option<Out<O>> {
-        let mut step = self.settings(step);
+        let mut step = self.settings(step).retry_compensation(Retry::attempts(2));
         if self.one_in(3) {
             step = step.lookup(find);
         }

@@ -154,7 +154,8 @@ async fn signaller(cluster: &Cluster, mut rng: Rng) {
                 if it.signal == signal.name() && it.id == id)
         };
         let copies = records.iter().filter(|record| is_ours(record)).count();
-        assert!(copies == 1 || delivery == Delivery::Late, "{delivery:?}, with {copies} stored");
+        let unused = matches!(delivery, Delivery::Answered | Delivery::Late);
+        assert!(copies == 1 || unused, "{delivery:?}, with {copies} stored");
     }
 }
 
