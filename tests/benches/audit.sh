@@ -18,7 +18,8 @@ measure() {
     command time -f "$(printf %-18s "$1") %e s  %M kB" "$sagafold" --store "${@:3}" >"$2"
 }
 
-measure verify /dev/stdout "$store" verify
+measure verify "$scratch/verdict" "$store" verify
+cat "$scratch/verdict"
 measure seal "$scratch/seal" "$store" seal
 measure 'verify --seal' /dev/null "$store" verify --seal "$scratch/seal"
 measure stats /dev/null "$store" stats

@@ -8,7 +8,7 @@ use sagafold::model::Note;
 use sagafold::store::{Append, Listing, NewEvent, Record, Store, StoreError};
 use tokio::task::JoinHandle;
 
-use super::scan::Scan;
+use super::scan::{Scan, joined};
 use super::seal::{Sealer, seal_of};
 use super::{Audit, AuditError, Seal, Verification};
 
@@ -45,7 +45,7 @@ impl Import {
     /// Only a seal can show that an export was not cut short between two lines.
     pub async fn check(source: Audit, seal: Option<&Seal>) -> Result<Self, AuditError> {
         let mut sealer = Sealer::default();
-        let verification = source.verify_showing(seal, |record| sealer.add(record)).await?;
+        let verification = source.verify_log(seal, |record| sealer.add(record)).await?;
         if !verification.findings.is_empty() {
             return Err(AuditError::Unsound(verification.findings));
         }
@@ -67,11 +67,11 @@ impl Import {
                 Sealer::default().seal()
             }
             Custody::Live => return Err(AuditError::NotEmpty),
-            Custody::Importing | Custody::Held => self.seal_of(&*target, "Resuming").await?,
+            Custody::Importing | Custody::Held => self.seal_of(&target, "Resuming").await?,
         };
         if custody != Custody::Held {
             self.copy(&target, &present).await?;
-            if self.seal_of(&*target, "Reading back").await? != self.seal {
+            if self.seal_of(&target, "Reading back").await? != self.seal {
                 return Err(AuditError::CopyDiffers);
             }
             Custody::Held.record(&*target, note).await?;
@@ -82,7 +82,11 @@ impl Import {
         Ok(Imported { events, already_there: present.events(), sagas, open })
     }
 
-    async fn seal_of(&self, store: &dyn Store, doing: &'static str) -> Result<Seal, AuditError> {
+    async fn seal_of(
+        &self,
+        store: &Arc<dyn Store>,
+        doing: &'static str,
+    ) -> Result<Seal, AuditError> {
         seal_of(Scan::new(&self.source, store, doing).await?).await
     }
 
@@ -168,6 +172,6 @@ impl Loader {
 
     async fn settle(&mut self) -> Result<(), StoreError> {
         let Some(writing) = self.writing.take() else { return Ok(()) };
-        writing.await.map_err(|error| StoreError::unavailable("the import's target", error))?
+        joined(writing).await
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use sagafold::store::{Cursor, Record, Store, StoreError};
+use sagafold::store::{Cursor, LogPage, Record, Store, StoreError};
+use tokio::task::JoinHandle;
 
 use super::{Audit, is_covered};
 use crate::replay::{Replay, Seen};
@@ -10,7 +11,9 @@ use crate::replay::{Replay, Seen};
 /// A pass over the [covered](is_covered) records, without decoding them.
 pub(super) struct Scan<'a> {
     audit: &'a Audit,
-    store: &'a dyn Store,
+    store: Arc<dyn Store>,
+    /// The page after `cursor`, which is read while the caller works on the one before.
+    ahead: Option<JoinHandle<Result<LogPage, StoreError>>>,
     doing: &'static str,
     cursor: Cursor,
     end: Cursor,
@@ -22,11 +25,11 @@ impl<'a> Scan<'a> {
     /// A pass over `store`, which reports its progress to `audit`.
     pub async fn new(
         audit: &'a Audit,
-        store: &'a dyn Store,
+        store: &Arc<dyn Store>,
         doing: &'static str,
     ) -> Result<Self, StoreError> {
-        let end = store.head().await?;
-        Ok(Self { audit, store, doing, cursor: Cursor::START, end, wanted: u64::MAX })
+        let (end, store) = (store.head().await?, Arc::clone(store));
+        Ok(Self { audit, store, ahead: None, doing, cursor: Cursor::START, end, wanted: u64::MAX })
     }
 
     /// Stops after this many records, where an earlier pass did.
@@ -38,7 +41,13 @@ impl<'a> Scan<'a> {
         if self.cursor >= self.end || self.wanted == 0 {
             return Ok(None);
         }
-        let mut page = self.store.read_log(self.cursor).await?;
+        let mut page = match self.ahead.take() {
+            Some(reading) => joined(reading).await?,
+            None => self.store.read_log(self.cursor).await?,
+        };
+        let (store, after) = (Arc::clone(&self.store), page.cursor);
+        let read_on = || tokio::spawn(async move { store.read_log(after).await });
+        self.ahead = (after < self.end).then(read_on);
         page.records.retain(is_covered);
         page.records.truncate(self.wanted.try_into().unwrap_or(usize::MAX));
         self.wanted -= page.records.len() as u64;
@@ -48,9 +57,18 @@ impl<'a> Scan<'a> {
     }
 }
 
+/// The result of a request to a store that was made in a task of its own.
+pub(super) async fn joined<T>(task: JoinHandle<Result<T, StoreError>>) -> Result<T, StoreError> {
+    match task.await.map_err(|error| error.try_into_panic()) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        Err(Err(_runtime_shut_down)) => Err(StoreError::Closed),
+    }
+}
+
 impl Audit {
     pub(super) async fn scan(&self, doing: &'static str) -> Result<Scan<'_>, StoreError> {
-        Scan::new(self, &*self.store, doing).await
+        Scan::new(self, &self.store, doing).await
     }
 
     /// Shows each covered record with the state of its saga. Returns how many there were.

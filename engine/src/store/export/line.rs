@@ -44,6 +44,10 @@ const NOT_AN_OBJECT: &str = "the event's data is not a JSON object";
 /// Engines store no whitespace between tokens, so this undoes what a tool that reformats JSON did.
 fn compact_object(data: &RawValue) -> Option<Cow<'_, RawValue>> {
     let object = Some(data.get()).filter(|text| text.starts_with('{'))?;
+    // No early exit, so that it is vectorised.
+    if !object.bytes().fold(false, |found, byte| found | (byte <= b' ')) {
+        return Some(Cow::Borrowed(data));
+    }
     match without_whitespace(object, usize::MAX).ok()? {
         Cow::Borrowed(_) => Some(Cow::Borrowed(data)),
         Cow::Owned(text) => RawValue::from_string(text).ok().map(Cow::Owned),

@@ -28,6 +28,9 @@ pub struct Lines {
 impl Lines {
     pub fn new(file: File, place: String) -> Result<Self, StoreError> {
         let length = file.metadata().map_err(|error| unusable(&place, error))?.len();
+        if length == 0 {
+            return Err(unusable(&place, "it holds no events; see whether its export failed"));
+        }
         let lines = Self { file: Mutex::new(file), place, length };
         // What `>` writes in Windows PowerShell.
         if matches!(lines.read(0..length.min(2))?[..], [0xff, 0xfe] | [0xfe, 0xff]) {

@@ -58,6 +58,7 @@ async fn a_bad_line_is_named_by_its_number() {
             assert!(said.contains("log.jsonl, line 4: ") && said.contains(problem), "{said}");
         }
     }
+    assert!(refusal("").await.contains("holds no events"));
     assert!(refusal(*b"\xff\xfe{\0").await.contains("UTF-16"));
     assert!(refusal(*b"{\"stream\":\"\xe9\"}").await.contains("line 1: it is not UTF-8"));
 }

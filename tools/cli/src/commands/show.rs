@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use clap::Args;
+use indicatif::HumanCount;
 use sagafold::history::Custody;
 use sagafold::model::{Ending, Kind, Progress};
 use sagafold::{Payload, Wait};
@@ -179,7 +180,8 @@ fn notes(step: &StepReport) -> String {
     });
     let tasks = step.items.as_ref().map_or(1, |items| items.values().sum());
     if let Some(items) = step.items.as_ref().filter(|_| step.progress != Progress::Skipped) {
-        let counts: Vec<_> = items.iter().map(|(state, n)| format!("{n} {state}")).collect();
+        let counts: Vec<_> =
+            items.iter().map(|(state, &n)| format!("{} {state}", HumanCount(n))).collect();
         notes.extend(
             (tasks > 0).then(|| format!("{}: {}", count(tasks, "item"), counts.join(", "))),
         );
