@@ -1,6 +1,5 @@
 //! The four-step workload through the public API, with default durability. Prints one JSON line.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -75,7 +74,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         "sagas": sagas,
         "view_lag_ms": options.views.then_some(lag.as_millis()),
         "peak_memory_mb": usage::peak_memory_mb(),
-        "disk_bytes_per_saga": usage::disk_bytes(Path::new(&place)) / sagas.max(1),
+        "disk_bytes_per_saga": engine.store().directory().map(|store| usage::disk_bytes(store) / sagas.max(1)),
     });
     println!("{report}");
     Ok(())

@@ -4,8 +4,9 @@ use foldhash::HashMap;
 use sagafold::Name;
 use sagafold::history::{Entry, HistoryError};
 
-/// How many states are kept. One of four steps takes about 2 kB.
-const MOST: usize = 40_000;
+/// How many states are kept. One of four steps takes about 2 kB. Tests keep few, so that they
+/// also read states back.
+const MOST: usize = if cfg!(test) { 2 } else { 40_000 };
 
 /// A stream's events so far, or the first that could not be folded.
 pub(super) type Folded = Result<Entry, Box<HistoryError>>;

@@ -6,6 +6,7 @@
 mod bank;
 mod fleet;
 mod servers;
+mod views;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -45,6 +46,25 @@ async fn workers_survive_on_postgres() {
 #[ignore = "needs EventStoreDB"]
 async fn workers_survive_on_a_real_eventstore() {
     survive(Server::eventstore().await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn views_agree_on_the_fake_eventstore() {
+    let server = Server::Fake(fake_eventstore::Fake::cluster(3).await);
+    views::agree_across_workers(server.location()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn views_agree_on_postgres() {
+    let server = Server::postgres().await;
+    views::agree_across_workers(server.location()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs EventStoreDB"]
+async fn views_agree_on_a_real_eventstore() {
+    views::agree_across_workers(Server::eventstore().await.location()).await;
 }
 
 async fn survive(server: Server) {

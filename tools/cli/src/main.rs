@@ -18,6 +18,10 @@ use commands::Command;
 use context::Context;
 use output::Output;
 
+// A replay allocates events on one thread and frees them on another, which glibc does slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const EXAMPLES: &str = "\
 Examples:
   sagafold show order-17                      What happened to a saga, and why it waits

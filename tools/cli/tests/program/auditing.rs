@@ -20,6 +20,8 @@ fn round_trip(store: &str) {
         &["is held", "behind transfer-4"],
     );
 
+    assert_tells(&shell.run(store, &["list", "--status", "stuck"]).ok(), &["transfer-4"]);
+
     let seen = shell.run(store, &["release", "--dry-run"]).ok();
     assert_tells(&seen, &["transfer-4", "stuck", "transfer-6", "register-4", "still held"]);
     let released = shell.run(store, &["release", "--by", "dba", "--why", "moved", "--json"]).json();
