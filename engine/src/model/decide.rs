@@ -51,6 +51,8 @@ pub(crate) enum Input {
     Adopt {
         worker: Name,
         from: Option<Name>,
+        /// That one is alive, and will store the results of its calls in flight.
+        only_if_idle: bool,
     },
 }
 
@@ -68,10 +70,11 @@ pub(crate) fn decide(
         }
         Input::Order(order) => family::obey(state, order).into_iter().collect(),
         Input::Report(child, report) => family::hear(state, child, report, now, host),
-        Input::Adopt { worker, from } if state.worker == *from && !state.is_ended() => {
-            smallvec![Event::adoption(worker.clone())]
+        Input::Adopt { worker, from, only_if_idle } => {
+            let busy = *only_if_idle && state.calls_in_flight().next().is_some();
+            let free = state.worker == *from && !state.is_ended() && !busy;
+            free.then(|| Event::adoption(worker.clone())).into_iter().collect()
         }
-        Input::Adopt { .. } => Events::new(),
     })
 }
 

@@ -106,9 +106,10 @@ impl Crew {
                 silent_beats => peers.push(Peer { name, note, silent_beats }),
             }
         }
-        for owner in owners.iter().filter(|owner| peers.iter().all(|peer| peer.name != **owner)) {
-            if available {
-                self.adopt_from(core, owner, &peers);
+        for owner in owners.iter().filter(|_| available) {
+            match peers.iter().find(|peer| peer.name == *owner) {
+                Some(peer) if peer.note.available => {}
+                listed => self.adopt_from(core, owner, listed.is_some(), &peers),
             }
         }
         *self.peers.lock() = peers;
@@ -116,11 +117,11 @@ impl Crew {
     }
 
     /// Each orphan goes to the worker most drawn to it. If that one lacks the handlers, the next
-    /// tries a beat later, and so on.
-    fn adopt_from(&self, core: &Arc<Core>, lost: &Name, peers: &[Peer]) {
+    /// tries a beat later, and so on. A draining worker keeps each saga until its calls return.
+    fn adopt_from(&self, core: &Arc<Core>, lost: &Name, draining: bool, peers: &[Peer]) {
         let mut owners = self.owners.lock();
         let round = owners.remove(lost).unwrap_or(0);
-        if round < peers.len() {
+        if draining || round < peers.len() {
             owners.insert(lost.clone(), round + 1);
         }
         drop(owners);
@@ -137,7 +138,11 @@ impl Crew {
         let from = Some(lost.clone()).filter(|lost| !lost.is_empty());
         core.spawn_chore(async move {
             for id in ours {
-                let adopt = Input::Adopt { worker: worker.clone(), from: from.clone() };
+                let adopt = Input::Adopt {
+                    worker: worker.clone(),
+                    from: from.clone(),
+                    only_if_idle: draining,
+                };
                 adopter.send_in_turn(&id, Message::Command(adopt.into())).await;
             }
         });

@@ -122,9 +122,12 @@ impl Driver {
                 Box::pin(self.entry.catch_up(&*self.core.store, &self.core.plans, &self.stream));
             beside_calls(read, &mut self.calls, &mut self.commands).await?;
         }
-        let adopts = |command: &Command| matches!(command.input, Some(Input::Adopt { .. }));
-        let offered = self.commands.iter().any(adopts);
-        self.offered |= offered;
+        let mut offered = false;
+        for command in &self.commands {
+            if let Some(Input::Adopt { only_if_idle, .. }) = command.input {
+                (offered, self.offered) = (true, self.offered || !only_if_idle);
+            }
+        }
 
         let mut turn = Turn {
             journal: Journal::new(self.entry.length(), self.core.now()),

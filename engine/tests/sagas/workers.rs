@@ -60,11 +60,29 @@ async fn draining_worker_takes_no_new_sagas() {
         dies.start(&id.to_string()).await;
     }
     drop(dies);
-    drains.engine.shutdown(MINUTE).await.unwrap();
-    assert_eq!(stays.engine.open_sagas().await.unwrap(), ["own"]);
+    let (stopped, ()) = tokio::join!(drains.engine.shutdown(MINUTE), async {
+        pass(10 * SECOND).await;
+        assert_eq!(stays.engine.open_sagas().await.unwrap(), ["own"]);
+    });
+    stopped.unwrap();
     pass(SECOND + MS).await;
     assert_eq!(stays.status("own").await, Status::Completed);
     assert_eq!(stays.world.calls_by_saga().iter().filter(|it| *it == "own a").count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_slow_call_does_not_hold_back_a_draining_workers_other_sagas() {
+    let [drains, stays] = crew(chain("pay", &["a", "b"])).await;
+    drains.world.next("a", [Act::DoneAfter(20 * SECOND), Act::DoneAfter(SECOND)]);
+    drains.start("slow").await;
+    drains.start("quick").await;
+    let (stopped, ()) = tokio::join!(drains.engine.shutdown(MINUTE), async {
+        pass(3 * SECOND).await;
+        assert_eq!(stays.engine.open_sagas().await.unwrap(), ["slow"]);
+    });
+    stopped.unwrap();
+    pass(2 * SECOND).await;
+    assert_eq!(stays.world.calls_by_saga(), ["slow a", "quick a", "quick b", "slow b"]);
 }
 
 #[tokio::test(start_paused = true)]
