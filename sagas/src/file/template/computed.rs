@@ -1,13 +1,13 @@
 //! Expressions that work something out. MiniJinja evaluates them, on a budget.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use minijinja::value::Rest;
-use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
+use minijinja::{Error, ErrorKind, Value};
 
 use super::Scope;
 use super::exact::Decimals;
+use super::library::{FILTERS, LIBRARY, TESTS};
+use super::operands::checked;
 use super::scope::Variable;
 use super::tokens::Token;
 use crate::file::mistake::suggest;
@@ -15,91 +15,11 @@ use crate::file::tree::typing_hint;
 
 pub(super) const MISSING: &str = "the value is missing";
 
-/// One unit pays for an instruction, an item of a list, or about 64 bytes.
-const FUEL: u64 = 1_000_000;
-
-/// Stored plans may use these for good, so the lists are ours rather than the library's.
-const FILTERS: [&str; 29] = [
-    "abs",
-    "default",
-    "first",
-    "float",
-    "format",
-    "int",
-    "items",
-    "join",
-    "last",
-    "length",
-    "list",
-    "lower",
-    "map",
-    "max",
-    "min",
-    "reject",
-    "rejectattr",
-    "replace",
-    "reverse",
-    "round",
-    "select",
-    "selectattr",
-    "sort",
-    "split",
-    "string",
-    "sum",
-    "trim",
-    "unique",
-    "upper",
-];
-const TESTS: [&str; 15] = [
-    "boolean",
-    "defined",
-    "divisibleby",
-    "endingwith",
-    "even",
-    "false",
-    "integer",
-    "mapping",
-    "none",
-    "number",
-    "odd",
-    "startingwith",
-    "string",
-    "true",
-    "undefined",
-];
-
-static STOCK: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut library = Environment::new();
-    library.set_undefined_behavior(UndefinedBehavior::Strict);
-    library.set_fuel(Some(FUEL));
-    // Only then does an error say which value was missing.
-    library.set_debug(true);
-    library
-});
-
-/// The stock filters pass over a missing item, which would quietly make a total too small.
-static LIBRARY: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut library = STOCK.clone();
-    for filter in ["join", "max", "min", "sum"] {
-        library.add_filter(filter, move |state: &State, arguments: Rest<Value>| {
-            for item in arguments.first().map(Value::try_iter).transpose()?.into_iter().flatten() {
-                state.consume_fuel(1)?;
-                if item.is_undefined() {
-                    let why = format!("an item of the list for `{filter}` is missing");
-                    return Err(Error::new(ErrorKind::UndefinedError, why));
-                }
-            }
-            STOCK.empty_state().apply_filter(filter, &arguments)
-        });
-    }
-    library
-});
-
 pub(super) struct Computed(minijinja::Expression<'static, 'static>);
 
 impl Computed {
     pub fn compile(source: &str, tokens: &[Token]) -> Result<Self, String> {
-        let compiled = LIBRARY.compile_expression_owned(source.to_owned()).map_err(|error| {
+        let malformed = |error| {
             let hint = match typing_hint(source) {
                 "" if source.contains(['&', '!']) || source.contains("||") => {
                     "; the words are `and`, `or` and `not`"
@@ -107,7 +27,8 @@ impl Computed {
                 hint => hint,
             };
             format!("`{source}` is not an expression: {}{hint}", describe(&error))
-        })?;
+        };
+        LIBRARY.compile_expression(source).map_err(malformed)?;
         for at in 0..tokens.len() {
             use Token::{Sign, Word};
             let (what, name, known): (_, _, &[_]) = match tokens[at..] {
@@ -126,11 +47,17 @@ impl Computed {
                 return Err(format!("there is no {what} `{name}`; {}", suggest(name, known)));
             }
         }
-        Ok(Self(compiled))
+        LIBRARY.compile_expression_owned(checked(source)).map(Self).map_err(malformed)
     }
 
-    pub fn variables(&self) -> BTreeSet<String> {
-        self.0.undeclared_variables(false).into_iter().collect()
+    pub fn variables(&self, tokens: &[Token]) -> BTreeSet<String> {
+        // The library overlooks a variable that is sliced, as in `input.card[-4:]`.
+        let is_named = |name: &&str| {
+            let is_field = |at: usize| at > 0 && tokens[at - 1] == Token::Sign('.');
+            (0..tokens.len()).any(|at| tokens[at] == Token::Word(name) && !is_field(at))
+        };
+        let ours = Variable::ALL.into_iter().map(Variable::name).filter(is_named).map(String::from);
+        ours.chain(self.0.undeclared_variables(false)).collect()
     }
 
     pub fn evaluate(&self, variables: &[Variable], scope: &Scope) -> Result<String, String> {

@@ -46,7 +46,7 @@ impl Expression {
         check_size(&tokens)?;
         let computed = Computed::compile(source, &tokens)?;
         let mut variables = Vec::new();
-        for name in computed.variables() {
+        for name in computed.variables(&tokens) {
             let dashed = tokens.windows(2).any(|it| it == [Token::Sign('-'), Token::Word(&name)]);
             variables.push(place.variable(&name).map_err(|problem| match dashed {
                 true => format!(

@@ -95,6 +95,49 @@ async fn numbers_and_objects_keep_their_bytes() {
 }
 
 #[test]
+fn a_value_of_the_wrong_type_is_an_error_and_not_an_answer() {
+    let input =
+        r#"{"null": null, "text": "5", "nan": "NaN", "n": 5, "if": 7, "list": [{"n": 1}, {}]}"#;
+    let refusals = [
+        ("input.null <= 5000", "no order"),
+        ("input.text > 0", "no order"),
+        ("input.null >= input.null", "no order"),
+        ("0 < input.n < input.text", "no order"),
+        ("true and not (1 if input.n + 1 > input.text else 2)", "no order"),
+        ("input.text * 100", "cannot be multiplied"),
+        ("100 * input.text", "cannot be multiplied"),
+        ("1 < 2 * input.text", "cannot be multiplied"),
+        ("input.text + input.text", "cannot be added"),
+        ("input.null | int", "not a number"),
+        ("input.nan | int", "not a number"),
+        ("[input.text, 9] | max", "mixes"),
+        ("input.list | sum(attribute='n')", "is missing"),
+        ("input.list | sum('n')", "is missing"),
+        ("input.no > 1", "input.no"),
+        ("1 > input.no", "input.no"),
+        ("2 * input.no", "input.no"),
+    ];
+    for (expression, cause) in refusals {
+        assert_has(&render(expression, input), cause);
+    }
+    let answers = [
+        ("input.text | int >= 5", "true"),
+        ("0 < input.n <= 5 < input.if", "true"),
+        ("not input.n < 2 and input.text > '4' or false", "true"),
+        ("input.text is not number == (input.n>1)", "true"),
+        ("'a' if -input.n<-(2 * 2) else 'b'", "a"),
+        ("{'k': [input.n > 2, 1]}.k[0]", "true"),
+        ("2 * input.text | int * input.n + 2 ** 3 * -1", "42"),
+        ("(input.n * 1e-1 < 1e+0) ~ input.n*input.if", "True35"),
+        ("input.text + '-' + input.text", "5-5"),
+        ("input.null | int(0)", "0"),
+        ("input.list[:1] | sum(attribute='n')", "1"),
+        ("input.no is defined and input.no > 1", "false"),
+    ];
+    assert_eq!(answers.map(|(it, _)| (it, render(it, input))), answers.map(|(a, b)| (a, b.into())));
+}
+
+#[test]
 fn a_missing_value_is_never_an_empty_string() {
     let expressions = [
         "input.no",
