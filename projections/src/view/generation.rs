@@ -28,6 +28,11 @@ const CLOSED_AT: &str = "closed-at";
 
 const CACHE_BYTES: u64 = 32 << 20;
 
+/// sled evicts from each of its 256 shards only at every 64th access, whatever the pages' size. A
+/// scan of large rows would stay in memory whole, so such a row is accessed once for this many bytes.
+const BYTES_AN_ACCESS: usize = 256;
+const ACCESSES_AN_EVICTION: usize = 64;
+
 /// A stored key, and its new row if it has one.
 pub(super) type Change = (Box<[u8]>, Option<Vec<u8>>);
 
@@ -94,8 +99,9 @@ impl Generation {
 
     /// All rows, up to any damage, which [`soundness`](Self::soundness) then reports.
     pub fn rows(&self) -> Result<impl Iterator<Item = (IVec, IVec)>> {
-        let mut rows = self.db()?.range(..CHECKPOINT_KEY);
-        Ok(std::iter::from_fn(move || self.guard(|| rows.next().transpose()).ok()?))
+        let db = self.db()?;
+        let mut rows = db.range(..CHECKPOINT_KEY);
+        Ok(std::iter::from_fn(move || self.guard(|| weighed(&db, rows.next())).ok()?))
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
@@ -125,7 +131,7 @@ impl Generation {
         let (db, mut batch) = (self.db()?, sled::Batch::default());
         let mut stored = Stored { checkpoint: checkpoint.clone(), sum: self.stored.lock().sum };
         for (key, row) in changes {
-            let old = self.guard(|| db.get(&key))?;
+            let old = self.guard(|| get(&db, &key))?;
             stored.sum ^= old.map_or(0, |old| hash(&key, &old));
             stored.sum ^= row.as_ref().map_or(0, |row| hash(&key, row));
             match row {
@@ -197,6 +203,23 @@ fn open_sled(path: &Path) -> sled::Result<sled::Db> {
     let pauses = ConstantBuilder::new().with_delay(Duration::from_millis(2)).with_max_times(1000);
     let is_locked = |error: &sled::Error| error.to_string().contains("could not acquire lock");
     (|| config.open()).retry(pauses).when(is_locked).call()
+}
+
+pub(super) fn get(db: &sled::Db, key: &[u8]) -> sled::Result<Option<IVec>> {
+    db.get(key)?.map(|row| weigh(db, key, &row).map(|()| row)).transpose()
+}
+
+/// Takes what a scan gave.
+pub(super) fn weighed(
+    db: &sled::Db,
+    next: Option<sled::Result<(IVec, IVec)>>,
+) -> sled::Result<Option<(IVec, IVec)>> {
+    next.transpose()?.map(|(key, row)| weigh(db, &key, &row).map(|()| (key, row))).transpose()
+}
+
+fn weigh(db: &sled::Db, key: &[u8], row: &[u8]) -> sled::Result<()> {
+    let accesses = (row.len() / BYTES_AN_ACCESS).min(ACCESSES_AN_EVICTION);
+    (0..accesses).try_for_each(|_| db.contains_key(key).map(drop))
 }
 
 fn hash(key: &[u8], row: &[u8]) -> u64 {

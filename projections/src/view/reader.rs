@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use super::generation::Generation;
+use super::generation::{Generation, get, weighed};
 use super::table::split_key;
 use super::{Key, Prefix, Result, Row, Table};
 
@@ -17,7 +17,7 @@ impl<'a> Reader<'a> {
     /// The row with this key.
     pub fn get<K: Key, V: Row>(self, table: Table<K, V>, key: &K) -> Result<Option<V>> {
         let key = table.stored_key(key);
-        let stored = self.generation.guard(|| self.db.get(key))?;
+        let stored = self.generation.guard(|| get(self.db, &key))?;
         stored.map(|stored| self.decode(table, &stored)).transpose()
     }
 
@@ -136,7 +136,7 @@ impl<K: Key, V: Row> Iterator for Scan<'_, K, V> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let (reader, table) = (self.reader, self.table);
-        let stored = reader.generation.guard(|| self.next_stored().transpose());
+        let stored = reader.generation.guard(|| weighed(reader.db, self.next_stored()));
         let row = stored.transpose()?.and_then(|(key, row)| {
             let mut rest = split_key(&key).1;
             let key = K::read(&mut rest).filter(|_| rest.is_empty());
