@@ -15,20 +15,40 @@ const FAILURE_COUNTS_FOR: Duration = Duration::from_secs(5);
 
 const PING_PATIENCE: Duration = Duration::from_secs(2);
 
-/// The latest failure of the store as a whole.
 #[derive(Default)]
-pub(super) struct Outage(Mutex<Option<(Instant, StoreError)>>);
+pub(super) struct Outage {
+    /// The latest failure of the store as a whole.
+    latest: Mutex<Option<(Instant, StoreError)>>,
+    logged_at: Mutex<Option<Instant>>,
+}
+
+fn is_of_the_whole_store(error: &StoreError) -> bool {
+    !matches!(error, StoreError::Damaged { .. } | StoreError::BadAppend { .. })
+}
 
 impl Outage {
     pub fn note(&self, error: &StoreError) {
         meters::store_failed();
-        if !matches!(error, StoreError::Damaged { .. } | StoreError::BadAppend { .. }) {
-            *self.0.lock() = Some((Instant::now(), error.clone()));
+        if is_of_the_whole_store(error) {
+            *self.latest.lock() = Some((Instant::now(), error.clone()));
         }
     }
 
+    /// Whether a saga should log this. An outage fails them all, and one can speak for the rest.
+    pub fn is_news(&self, error: &StoreError) -> bool {
+        if !is_of_the_whole_store(error) {
+            return true;
+        }
+        let mut logged_at = self.logged_at.lock();
+        let is_news = logged_at.is_none_or(|at| at.elapsed() >= FAILURE_COUNTS_FOR);
+        if is_news {
+            *logged_at = Some(Instant::now());
+        }
+        is_news
+    }
+
     fn check(&self) -> Result<(), StoreError> {
-        match &*self.0.lock() {
+        match &*self.latest.lock() {
             Some((at, error)) if at.elapsed() < FAILURE_COUNTS_FOR => Err(error.clone()),
             _ => Ok(()),
         }

@@ -8,6 +8,7 @@ use sagafold::store::contract::{Tap, Wire};
 use sagafold::store::{Append, MemoryStore, Store, StoreError, StreamPage};
 use sagafold::{Error, Outcome, Start, Status};
 
+use crate::log::Log;
 use crate::rig::*;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -97,6 +98,19 @@ async fn a_result_outlasts_an_outage_and_nothing_is_called_meanwhile() {
     *store.fault.lock() = Fault::None;
     assert_eq!(rig.outcome("1").await, Outcome::Completed(3));
     assert_eq!(rig.world.calls(), ["a", "b", "c"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_is_logged_now_and_then_and_not_by_every_saga() {
+    let ((rig, store), log) = (rig().await, Log::capture());
+    rig.world.always("a", Act::DoneAfter(SECOND));
+    for id in 0..50 {
+        rig.start(&id.to_string()).await;
+    }
+    *store.fault.lock() = Fault::Down;
+    pass(MINUTE).await;
+    let errors = log.text().matches("cannot go on for now").count();
+    assert!((2..=12).contains(&errors), "{errors} errors");
 }
 
 #[tokio::test(start_paused = true)]

@@ -244,7 +244,9 @@ impl Driver {
         if matches!(error, Error::Store(StoreError::Conflict { .. })) {
             return;
         }
-        tracing::error!(id = %self.id, %error, "a saga cannot go on for now");
+        if !matches!(&error, Error::Store(error) if !self.core.outage.is_news(error)) {
+            tracing::error!(id = %self.id, %error, "a saga cannot go on for now");
+        }
         #[cfg(feature = "testing")]
         self.core.probe.iter().for_each(|probe| probe.stumbled(&error));
         if let Error::Store(error) = &error {
