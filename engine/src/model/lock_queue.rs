@@ -95,6 +95,9 @@ mod tests {
             queue.request(&id.into(), 1, keys.iter().copied().map(Name::from).collect());
         }
         assert_eq!(queue.standing("c", 1), Standing::Behind("b".into()));
+        queue.request(&"d".into(), 1, vec!["x".into()]);
+        assert_eq!(queue.sagas(), ["a", "b", "c", "d"]);
+        assert!(queue.release("d").is_empty());
         assert_eq!(queue.release("a"), ["b"]);
         assert_eq!(queue.release("b"), ["c"]);
         assert_eq!(queue.standing("c", 1), Standing::First);

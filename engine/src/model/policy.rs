@@ -128,3 +128,19 @@ impl Default for Settings {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_have_a_quarter_of_jitter_and_slow_down_once_attempts_are_spent() {
+        let (second, retry) = (Duration::from_secs(1), Retry::attempts(3));
+        for (failures, least) in [(2, second), (3, STUCK_PACE)] {
+            let pauses = (0..1000).map(|seed| retry.every(second).pause(failures, seed));
+            let pauses: std::collections::BTreeSet<_> = pauses.collect();
+            assert!(pauses.first() >= Some(&least) && pauses.last() <= Some(&(least * 5 / 4)));
+            assert!(pauses.last() > Some(&(least * 6 / 5)));
+        }
+    }
+}

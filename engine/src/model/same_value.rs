@@ -57,6 +57,7 @@ mod tests {
     #[test]
     fn spelling_does_not_matter() {
         assert!(same(r#"{"a":[1.50,"é"],"b":-0}"#, r#"{"b":0.0,"a":[15e-1,"\u00e9"]}"#));
+        assert!(same("10", "0.1e2"));
     }
 
     #[test]

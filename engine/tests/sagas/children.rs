@@ -55,7 +55,9 @@ async fn a_parents_rollback_undoes_a_child_that_succeeded() {
 async fn a_childs_rejection_reaches_the_roots_caller() {
     let rig = Rig::new(family()).await;
     rig.world.next("y", [Act::Reject]);
-    assert_eq!(failure(rig.run("1").await).reason::<String>().as_deref(), Some("declined"));
+    let failure = failure(rig.run("1").await);
+    assert_eq!(failure.reason::<String>().as_deref(), Some("declined"));
+    assert!(!failure.message.contains("declined"), "it would be shown twice");
     assert_eq!(rig.world.calls(), ["before", "x", "y", "undo x", "undo before"]);
 }
 
@@ -98,11 +100,23 @@ async fn a_child_with_a_point_of_no_return_is_its_parents_pivot() {
 #[tokio::test(start_paused = true)]
 async fn abandoning_a_parent_abandons_its_children() {
     let rig = Rig::new(family()).await;
-    rig.world.always("y", Act::NotYet);
+    rig.world.always("y", Act::Hang);
     rig.start("1").await;
-    rig.operator().abandon("1").await.unwrap();
-    assert!(matches!(rig.outcome("1").await, Outcome::Abandoned(_)));
-    assert_eq!(rig.status(&child_id(&rig).await).await, Status::Abandoned);
+    let child = child_id(&rig).await;
+    rig.start("2").await;
+    rig.operator().abandon(&child).await.unwrap();
+    for id in ["1", "2"] {
+        rig.operator().abandon(id).await.unwrap();
+    }
+    for id in ["1", "2"] {
+        assert!(matches!(rig.outcome(id).await, Outcome::Abandoned(_)));
+    }
+    assert!(rig.engine.open_sagas().await.unwrap().is_empty());
+    assert_eq!(rig.status(&child).await, Status::Abandoned);
+    assert_eq!(
+        rig.site.events(&child).await.iter().filter(|it| *it == "AbandonRequested").count(),
+        1
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -119,4 +133,18 @@ async fn an_abandoned_child_leaves_its_parent_to_an_operator() {
     assert_eq!(rig.status("1").await, Status::Stuck, "what the child did is still to be undone");
     rig.operator().resolve("1", Resolution::compensated("child")).await.unwrap();
     failure(rig.outcome("1").await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_an_operator_did_in_a_childs_place_an_operator_must_undo() {
+    let mut s = plan("parent");
+    let made = s.child("child", s.input(), &chain("child", &["x"])).park_failures().output();
+    let after = s.step("after", made, act).read_only();
+    let rig = Rig::new(s.finish(after).unwrap()).await;
+    rig.world.always("x", Act::Reject);
+    rig.world.always("after", Act::Reject);
+    rig.start("1").await;
+    rig.operator().resolve("1", Resolution::done("child", &1).unwrap()).await.unwrap();
+    pass(HOUR).await;
+    assert!(rig.waits("1").await[0].contains("must undo it too"));
 }

@@ -126,3 +126,41 @@ async fn a_saga_that_the_build_does_not_know_waits_and_can_be_abandoned() {
     rig.operator().abandon("1").await.unwrap();
     assert_eq!(rig.status("1").await, Status::Abandoned);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_check_names_just_the_steps_that_may_yet_be_called() {
+    let mut s = plan("pay");
+    let n = s.input();
+    s.step("looked", n, act).read_only();
+    s.when("never", n, |_| false, |s| _ = s.step("skipped", n, act).compensate(undo));
+    s.child("child", n, &chain("child", &["x"])).output();
+    s.step("held", n, act).compensate(undo);
+    s.step("failed", n, act).tolerate_failure().compensate(undo);
+    s.step("flying", n, act).compensate(undo);
+    s.step("pivot", n, act).pivot();
+    s.step("later", n, act).on_commit();
+    s.step("last", n, act).until_done();
+    let saga = s.finish(n).unwrap();
+
+    let needed = async |script: &[(&str, Act)], then: &str| {
+        let rig = Rig::new(saga.clone()).await;
+        rig.world.always("failed", Act::Reject);
+        script.iter().for_each(|&(call, act)| rig.world.always(call, act));
+        rig.start("1").await;
+        match then {
+            "cancel" => rig.operator().cancel("1").await.unwrap(),
+            "abandon" => rig.operator().abandon("1").await.unwrap(),
+            _ => {}
+        }
+        let build =
+            rig.site.builder().saga(&chain("pay", &["other"])).saga(&chain("child", &["x"]));
+        let found = build.check(&*rig.site.store).await.unwrap();
+        found.into_iter().filter_map(|it| it.step).collect::<Vec<_>>().join(" ")
+    };
+    let hangs = |step| [(step, Act::Hang)];
+    assert_eq!(needed(&hangs("flying"), "").await, "held flying pivot later last");
+    assert_eq!(needed(&hangs("flying"), "cancel").await, "held flying");
+    assert_eq!(needed(&hangs("flying"), "abandon").await, "");
+    assert_eq!(needed(&hangs("last"), "").await, "later last");
+    assert_eq!(needed(&[("flying", Act::Reject), ("undo held", Act::Hang)], "").await, "held");
+}

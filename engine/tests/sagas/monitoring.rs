@@ -1,10 +1,9 @@
 //! What an engine shows of itself: traces, spans, metrics and health.
 
-use std::sync::Arc;
-
 use metrics_exporter_prometheus::PrometheusBuilder;
 use sagafold::{Awaited, Error, Start, Status, Trace};
 
+use crate::log::Log;
 use crate::rig::*;
 
 const TRACEPARENT: &str = "00-0123456789abcdef0123456789abcdef-00000000000000a1-00";
@@ -22,6 +21,7 @@ async fn the_callers_trace_reaches_every_call_across_a_restart() {
     rig.start_with(Start::id("1").trace(trace.clone()), 0).await;
     rig.crash().await;
     failure(rig.outcome("1").await);
+    assert_eq!(trace.tracestate(), Some("vendor=7"));
     assert_eq!(traces(&rig.world), vec![trace; 4]);
 }
 
@@ -39,22 +39,14 @@ async fn a_saga_with_no_trace_begins_one_and_shares_it_with_its_children() {
 
 #[tokio::test(start_paused = true)]
 async fn spans_name_the_saga_and_the_attempt_and_hold_no_payload() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let log = tracing_subscriber::fmt()
-        .with_max_level(tracing::Level::TRACE)
-        .with_writer(Arc::new(file.reopen().unwrap()));
-    let _guard = tracing::subscriber::set_default(log.finish());
-    // With one subscriber, tracing asks only the thread that first meets a call site whether it is
-    // wanted, and that may be another test's. With two it asks both.
-    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
-    tracing::callsite::rebuild_interest_cache();
+    let log = Log::capture();
     let rig = Rig::new(chain("pay", &["a", "b"])).await;
     rig.world.next("b", [Act::Unknown, Act::Reject]);
     rig.start_with(Start::id("1").trace(Trace::parse(TRACEPARENT, None).unwrap()), 424_242_424)
         .await;
     failure(rig.outcome("1").await);
 
-    let log = std::fs::read_to_string(&file).unwrap();
+    let log = log.text();
     let saga = format!(r#"saga{{id="1" saga="pay" trace_id="{}"}}"#, &TRACEPARENT[3..35]);
     assert!(log.contains(&format!(r#"{saga}:attempt{{step="b" op="action" attempt=2}}"#)), "{log}");
     for private in ["42424242", "declined", "connection reset"] {

@@ -193,3 +193,46 @@ async fn a_passive_engine_records_an_action_and_leaves_the_rest_to_the_next() {
     assert_eq!(failure(rig.outcome("1").await).kind, FailureKind::Cancelled);
     assert_eq!(rig.world.calls(), ["a", "b", "undo b blind", "undo a"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_repeated_cancel_or_abandon_records_nothing_and_a_compensation_gets_to_return() {
+    let rig = Rig::new(chain("pay", &["a", "b"])).await;
+    let count = async |id, kind| rig.site.events(id).await.iter().filter(|it| *it == kind).count();
+    rig.world.next("b", [Act::Reject, Act::NotYet]);
+    failure(rig.run("rejected").await);
+    rig.operator().cancel("rejected").await.unwrap();
+    assert_eq!(count("rejected", "RollbackStarted b").await, 1);
+
+    rig.world.next("undo a", [Act::DoneAfter(SECOND)]);
+    rig.start("1").await;
+    rig.operator().pause("1").await.unwrap();
+    for _ in 0..2 {
+        rig.operator().cancel("1").await.unwrap();
+    }
+    rig.operator().resume("1").await.unwrap();
+    for _ in 0..2 {
+        rig.operator().abandon("1").await.unwrap();
+    }
+    assert_eq!(refusal(rig.operator().pause("1").await), "it is being abandoned");
+    assert!(matches!(rig.outcome("1").await, Outcome::Abandoned(_)));
+    for kind in ["CancelRequested", "AbandonRequested", "Compensated a"] {
+        assert_eq!(count("1", kind).await, 1, "{kind}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_parked_step_that_was_not_done_or_is_being_rolled_back_is_not_parked_again() {
+    let mut s = plan("pay");
+    let made = s.step("a", s.input(), act).park_failures().compensate(undo);
+    let rig = Rig::new(s.finish(made).unwrap()).await;
+    rig.world.next("a", [Act::Reject, Act::RejectAfter(SECOND)]);
+    rig.start("1").await;
+    rig.operator().resolve("1", Resolution::not_done("a")).await.unwrap();
+    assert_eq!(failure(rig.outcome("1").await).kind, FailureKind::NotDone);
+
+    rig.start("2").await;
+    rig.operator().cancel("2").await.unwrap();
+    failure(rig.outcome("2").await);
+    let state = rig.engine.state("2").await.unwrap();
+    assert!(state.step("a").unwrap().task(None).unwrap().last_setback().unwrap().is_final());
+}

@@ -287,3 +287,20 @@ async fn an_unusable_reply_is_an_effect_and_is_not_retried() {
     assert_eq!(failure(rig.run("1").await).kind, FailureKind::Unusable);
     assert_eq!(rig.world.calls(), ["a", "undo a blind"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lookup_whose_output_is_unusable_shows_an_effect_and_attempts_count_by_function() {
+    let mut s = plan("pay");
+    let made = s.step("a", s.input(), act).lookup(find).compensate(undo);
+    let rig = Rig::new(s.finish(made).unwrap()).await;
+    rig.world.next("a", [Act::NotYet, Act::Unknown]);
+    rig.world.next("find a", [Act::Unusable]);
+    rig.world.next("undo a", [Act::NotYet]);
+    assert_eq!(failure(rig.run("1").await).kind, FailureKind::Unusable);
+    assert!(!rig.site.events("1").await.contains(&"LookupFailed a".into()));
+    let calls = rig.world.seen().into_iter().map(|it| format!("{} {}", it.name, it.attempt));
+    assert_eq!(
+        Vec::from_iter(calls),
+        ["a 1", "a 2", "find a 2", "undo a blind 1", "undo a blind 2"]
+    );
+}

@@ -51,6 +51,7 @@ pub struct Seen {
     pub saga_id: String,
     pub key: String,
     pub action_key: String,
+    pub attempt: u32,
     pub trace: sagafold::Trace,
     pub at: Instant,
 }
@@ -97,6 +98,7 @@ async fn play(cx: &Cx<World>, suffix: &str) -> StepResult<bool> {
         saga_id: cx.saga_id().into(),
         key: cx.key().into(),
         action_key: cx.action_key().into(),
+        attempt: cx.attempt(),
         trace: cx.trace(),
         at: Instant::now(),
     });

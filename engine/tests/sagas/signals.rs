@@ -136,3 +136,31 @@ async fn a_signal_that_cannot_be_used_is_refused() {
     assert!(send("1", "paid", "\"five\"").await.to_string().contains("does not read as u64"));
     assert_eq!(rig.status("1").await, Status::Waiting);
 }
+
+#[tokio::test(start_paused = true)]
+async fn only_the_poll_at_the_deadline_uses_up_attempts_and_a_restart_uses_none() {
+    let mut s = plan("register");
+    let (held, retry) = (s.input(), sagafold::Retry::attempts(3).every(SECOND));
+    let paid =
+        s.wait("payment", PAID, 30 * MINUTE).poll(12 * MINUTE, held, find).retry(retry).output();
+    let mut rig = Rig::new(s.finish(paid).unwrap()).await;
+    rig.world.next("find payment", [Act::Unknown, Act::Unknown, Act::Hang]);
+    rig.world.always("find payment", Act::Unknown);
+    rig.start("1").await;
+    pass(30 * MINUTE + SECOND).await;
+    rig.crash().await;
+    assert_eq!(failure(rig.outcome("1").await).kind, FailureKind::TimedOut);
+    assert_eq!(rig.world.count("find payment"), 2 + 1 + 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_signal_can_bring_the_list_for_a_fan_out() {
+    const GUESTS: Signal<Vec<u64>> = Signal::new("guests");
+    let mut s = plan("invite");
+    let guests = s.wait("wait", GUESTS, HOUR).output();
+    let sent = s.for_each("send", guests, act).read_only();
+    let rig = Rig::new(s.finish(sent).unwrap()).await;
+    rig.start("1").await;
+    rig.engine.signal("1", GUESTS, "x", vec![1, 5]).await.unwrap();
+    assert_eq!(rig.outcome("1").await, Outcome::Completed(vec![2, 6]));
+}
