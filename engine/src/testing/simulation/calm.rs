@@ -87,6 +87,11 @@ async fn rest(cluster: &Cluster) -> Vec<State> {
             Wait::Lock { .. } => queue.ahead_of(state.id()).is_some_and(|id| held_up.contains(id)),
             // A wait that timed out and is stuck would still take its signal.
             Wait::Signal { step, .. } => state.step(step).unwrap().progress() == Progress::Stuck,
+            // An item that is due waits for room, which children that are held up may be taking.
+            Wait::Retry { failure, stuck: true, .. } => state.waits().iter().any(|wait| {
+                matches!(wait, Wait::Child { step, id, .. }
+                    if failure.step.as_ref() == Some(step) && held_up.contains(id))
+            }),
             _ => false,
         };
         let mut held_up = HashSet::new();
