@@ -7,11 +7,11 @@ use std::{
 
 use parking_lot::MutexGuard;
 
-use super::{Group, State, StoreError, Writer, answer};
+use super::{Duty, Group, State, StoreError, Writer, answer};
 
 /// Lone commits in a row after which the next append is expected to be alone too.
 const LONE_COMMITS: u32 = 3;
-/// Of the lone appends, every so manyth looks for company first.
+/// One lone append in this many looks for company first.
 const LOOKS_FOR_COMPANY: u32 = 8;
 /// How often the committer makes sure that those who are due are being answered.
 const LOOK: Duration = Duration::from_micros(400);
@@ -30,15 +30,17 @@ impl Writer {
     }
 
     /// On a quick disk, a lone append saves two thread switches by doing its own commit.
-    pub(super) fn may_commit_alone(&self, state: &State) -> bool {
+    pub(super) fn duty_to_commit(&self, state: &State) -> Option<Duty> {
         let alone = state.filling.appends == 1 && state.writing.is_none();
-        alone && state.lone_commits >= LONE_COMMITS && self.commits.is_quick()
+        let looks_for_company = state.lone_commits.is_multiple_of(LOOKS_FOR_COMPANY);
+        (alone && state.lone_commits >= LONE_COMMITS && self.commits.is_quick())
+            .then_some(Duty::CommitAlone { looks_for_company })
     }
 
     /// Commits the group that ends at `end`, if it is still one append alone.
-    pub(super) async fn commit_alone(&self, end: u64) {
+    pub(super) async fn commit_alone(&self, end: u64, looks_for_company: bool) {
         let _unattended = Unattended { writer: self, end };
-        if self.state.lock().lone_commits.is_multiple_of(LOOKS_FOR_COMPANY) {
+        if looks_for_company {
             // Other tasks that are ready get to join, which hands the group over. Without this, on
             // one thread, every append would look lone for ever. It wakes a thread, so it is rare.
             tokio::task::yield_now().await;

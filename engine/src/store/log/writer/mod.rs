@@ -125,7 +125,7 @@ enum Admission {
 /// What a seated append must do before it waits.
 enum Duty {
     Answer(Option<Waiter>),
-    CommitAlone,
+    CommitAlone { looks_for_company: bool },
 }
 
 impl Writer {
@@ -179,7 +179,9 @@ impl Writer {
         let (end, commit, duty) = self.enter(append).await?;
         match duty {
             Duty::Answer(next) => answer(next),
-            Duty::CommitAlone => self.commit_alone(end).await,
+            Duty::CommitAlone { looks_for_company } => {
+                self.commit_alone(end, looks_for_company).await
+            }
         }
         Ok(commit)
     }
@@ -192,7 +194,7 @@ impl Writer {
             (_, last, duty) = self.enter(append).await?;
             match duty {
                 Duty::Answer(next) => answer(next),
-                Duty::CommitAlone => self.hand_over(&mut self.state.lock()),
+                Duty::CommitAlone { .. } => self.hand_over(&mut self.state.lock()),
             }
         }
         settled(last).await
@@ -229,12 +231,10 @@ impl Writer {
         state.accept(append, tip);
         let end = state.catalog.end.position;
         let commit = Some(state.waiters.join(end));
-        let duty = if self.may_commit_alone(state) {
-            Duty::CommitAlone
-        } else {
+        let duty = self.duty_to_commit(state).unwrap_or_else(|| {
             self.hand_over(state);
             Duty::Answer(state.waiters.next(state.durable.position))
-        };
+        });
         Ok(Admission::Seated { end, commit, duty })
     }
 
