@@ -49,14 +49,20 @@ pub async fn show(State(service): Shared, Named(name): Named) -> Result<Json<Vie
     Ok(Json(service.view(&name)?.status().await))
 }
 
-pub async fn retry(State(service): Shared, Named(name): Named) -> Result<Accepted> {
+pub async fn retry(State(service): Shared, caller: Caller, Named(name): Named) -> Result<Accepted> {
     let view = service.view_to_operate(&name)?;
+    tracing::info!(view = %name, by = %caller.name, "a view is asked to retry");
     view.retry();
     accepted(view).await
 }
 
-pub async fn rebuild(State(service): Shared, Named(name): Named) -> Result<Accepted> {
+pub async fn rebuild(
+    State(service): Shared,
+    caller: Caller,
+    Named(name): Named,
+) -> Result<Accepted> {
     let view = service.view_to_operate(&name)?;
+    tracing::info!(view = %name, by = %caller.name, "a view is asked to rebuild");
     view.start_rebuild();
     accepted(view).await
 }

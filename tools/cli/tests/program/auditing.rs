@@ -51,8 +51,7 @@ async fn a_log_moves_to_eventstore_and_back() {
 #[test]
 #[ignore = "needs a PostgreSQL server: see tests/servers.sh"]
 fn a_log_moves_to_postgres_and_back() {
-    let server = std::env::var("SAGAFOLD_TEST_POSTGRES").expect("SAGAFOLD_TEST_POSTGRES is set");
-    round_trip(&format!("{server}?schema=cli_{:x}", ulid::Ulid::new().random()));
+    round_trip(&new_postgres_schema());
 }
 
 #[test]

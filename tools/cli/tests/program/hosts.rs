@@ -2,7 +2,9 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use sagafold::Engine;
 use sagafold_projections::Views;
 
@@ -34,19 +36,20 @@ const COMMANDS: &[&str] = &[
     "release --dry-run",
     "check nap.toml",
     "run nap.toml --input {} --store other",
+    "ui",
     "completions bash",
     "help",
 ];
 
-/// Commands that run until they are stopped.
-const SERVERS: &[&str] = &["serve", "ui"];
+/// It goes on without a reader, and has a test of its own.
+const SERVE: &str = "serve";
 
 #[test]
 fn a_closed_pipe_is_no_failure_for_any_command() {
     let help = Shell::new().run("live", &["--help"]).ok();
     let listed = help.split_once("Commands:\n").unwrap().1.lines().take_while(|it| !it.is_empty());
     for name in listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()) {
-        let tried = COMMANDS.iter().chain(SERVERS).any(|it| it.split(' ').next() == Some(name));
+        let tried = COMMANDS.iter().chain([&SERVE]).any(|it| it.split(' ').next() == Some(name));
         assert!(tried || name.is_empty(), "add `{name}` to this test");
     }
     for format in [None, Some("--json")] {
@@ -65,6 +68,24 @@ fn a_closed_pipe_is_no_failure_for_any_command() {
             assert!(status == 1 || !said.contains("pipe"), "{arguments:?}: {said}");
         }
     }
+}
+
+#[test]
+fn a_server_goes_on_when_nobody_reads_its_output_or_its_log() {
+    let shell = Shell::new();
+    shell.save("nap.toml", "name = 'nap'\n[[step]]\nname = 'nap'\nsleep = '1ms'");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut serve = shell.command("live", &[SERVE, "--sagas", "nap.toml", "--listen", "0"]);
+    let mut server = serve.stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+    while !shell.path("live/admin/contact.json").exists() {
+        assert_eq!(server.try_wait().unwrap(), None);
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let rebuilt = shell.run("live", &["projections", "rebuild", "steps"]);
+    kill_process(Pid::from_child(&server), Signal::TERM).unwrap();
+    assert!(server.wait().unwrap().success());
+    assert_tells(&rebuilt.ok(), &["Began a rebuild"]);
 }
 
 /// Counts the files under `path`, and checks that nobody else can read any that `exposed` leads to.

@@ -156,8 +156,7 @@ async fn an_eventstore_is_written_directly() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs a PostgreSQL server: see tests/servers.sh"]
 async fn postgres_is_written_directly_and_never_set_up() {
-    let server = std::env::var("SAGAFOLD_TEST_POSTGRES").expect("SAGAFOLD_TEST_POSTGRES is set");
-    let url = format!("{server}?schema=cli_{:x}", ulid::Ulid::new().random());
+    let url = new_postgres_schema();
     for command in ["retry r --why x", "stats"] {
         run(&Shell::new(), &url, command).fails(1, "cannot use");
     }

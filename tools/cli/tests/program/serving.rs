@@ -90,13 +90,23 @@ async fn a_full_server_refuses_and_a_drain_keeps_the_reply_in_flight() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn a_copy_that_never_had_the_file_finishes_a_dead_ones_saga() {
-    let (shell, service) = (Shell::new(), Service::start().await);
+async fn copies_share_an_eventstore() {
     let store = fake_eventstore::Fake::start().await;
+    a_copy_that_never_had_the_file_finishes_a_dead_ones_saga(&store.url()).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs a PostgreSQL server: see tests/servers.sh"]
+async fn copies_share_postgres() {
+    a_copy_that_never_had_the_file_finishes_a_dead_ones_saga(&new_postgres_schema()).await;
+}
+
+async fn a_copy_that_never_had_the_file_finishes_a_dead_ones_saga(store: &str) {
+    let (shell, service) = (Shell::new(), Service::start().await);
     std::fs::create_dir(shell.path("empty")).unwrap();
     let [first, second] = [patient(&shell), "empty"].map(|sagas| {
         let options = ["--sagas", sagas, "--service", &service.option, "--lease", "1s"];
-        Served::start(&shell, &store.url(), &options, &TOKEN)
+        Served::start(&shell, store, &options, &TOKEN)
     });
     assert_eq!(first.transfer("t0ken", "a", "/credit").await.status(), 201);
     service.hears("a /credit").await;

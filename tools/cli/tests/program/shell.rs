@@ -11,6 +11,11 @@ pub fn fixture(name: &str) -> String {
     format!("{}/../../fixtures/format-1/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
+pub fn new_postgres_schema() -> String {
+    let server = std::env::var("SAGAFOLD_TEST_POSTGRES").expect("SAGAFOLD_TEST_POSTGRES is set");
+    format!("{server}?schema=cli_{:x}", ulid::Ulid::new().random())
+}
+
 pub struct Shell(TempDir);
 
 #[derive(Debug)]
