@@ -3,7 +3,7 @@
 #
 #   tests/install.sh [packages] [git] [features]      All three by default
 #
-# It takes what is committed. The builds are unoptimised, and share target/install.
+# `git` takes what is committed. The builds are unoptimised, and share target/install.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 checkout=$PWD
@@ -56,7 +56,7 @@ use_program() {
 }
 
 packages() {
-    cargo package --quiet --no-verify --locked "${crates[@]/#/--package=}"
+    cargo package --quiet --no-verify --allow-dirty --locked "${crates[@]/#/--package=}"
     mkdir -p "$work/packages/.cargo"
     cd "$work/packages"
     echo '[patch.crates-io]' >.cargo/config.toml

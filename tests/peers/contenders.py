@@ -69,7 +69,7 @@ def build_restate():
 
 
 BUILDS = {
-    "four_step": lambda: build_bench("sagafold-tests", "four_step"),
+    "four_step": lambda: build_bench("sagafold-load", "four_step"),
     "serve": lambda: build_bench("sagafold-cli", "serve"),
     "steno": lambda: build_harness("peer-steno"),
     "restate": build_restate,

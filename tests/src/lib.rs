@@ -1,6 +1,3 @@
-//! What the tests across crates and processes share with the benchmarks.
+//! The manual's samples, as doctests.
 
 mod manual;
-
-pub mod usage;
-pub mod workload;

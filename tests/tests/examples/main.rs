@@ -8,7 +8,6 @@ mod deploys;
 mod explored;
 mod kills;
 mod logistics;
-mod long_run;
 mod process;
 mod reference_sagas;
 mod web_app;

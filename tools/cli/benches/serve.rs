@@ -3,9 +3,6 @@
 //!
 //! The callers are those of the peers' harnesses. They and the steps' service share this process.
 
-#[path = "../../../tests/peers/workload/src/lib.rs"]
-mod workload;
-
 use std::net::SocketAddr;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::{Client, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
-use peer_workload::{Input, act, measure, undo};
+use workload::{Input, act, measure, undo};
 use restate_sdk::prelude::*;
 
 const ADMIN: &str = "http://127.0.0.1:21070";

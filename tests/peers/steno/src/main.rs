@@ -7,7 +7,7 @@ mod store;
 use std::sync::Arc;
 use std::time::Duration;
 
-use peer_workload::{Input, act, measure, undo};
+use workload::{Input, act, measure, undo};
 use steno::{
     ActionContext, ActionError, ActionFunc, ActionRegistry, Dag, DagBuilder, InMemorySecStore,
     Node, SagaDag, SagaId, SagaName, SagaType, SecStore,

@@ -1,5 +1,7 @@
 //! The long run, cut short.
 
+#![cfg(unix)]
+
 use std::process::Command;
 
 #[test]

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use sagafold::{Cx, Engine, Op, Outcome, Plan, Retry, Saga, Start, StepError, StepResult};
 use sagafold_projections::Views;
-use sagafold_tests::usage;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
+use workload::usage;
 
 use crate::books::{Books, STEPS};
 use crate::{Fallible, Options};

@@ -1,8 +1,7 @@
-//! The four-step workload and its callers, as `tests/src/workload.rs` has them for Sagafold.
+//! The four-step workload: four calls in a row that do nothing, each with a compensation. Every
+//! tenth saga is rejected at the last, and undoes the other three.
 
-#[allow(dead_code)]
-#[path = "../../../src/usage.rs"]
-mod usage;
+pub mod usage;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -11,12 +10,17 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 static STEPS: AtomicU64 = AtomicU64::new(0);
 static UNDOS: AtomicU64 = AtomicU64::new(0);
 
 /// About 200 bytes of JSON.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Input {
+    /// Which saga of the run this is.
     pub index: u64,
     customer: String,
     amount: u64,
@@ -24,7 +28,7 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn new(index: u64) -> Self {
+    fn new(index: u64) -> Self {
         let customer = format!("customer-{index:08}");
         Self { index, customer, amount: 4200, note: "x".repeat(130) }
     }
@@ -55,23 +59,41 @@ pub fn undo(_: &Input) {
     UNDOS.fetch_add(1, Relaxed);
 }
 
+/// How many actions and compensations have been called.
+pub fn calls() -> (u64, u64) {
+    (STEPS.load(Relaxed), UNDOS.load(Relaxed))
+}
+
 /// Warms up for a second, then times `saga`, which says whether it completed.
 pub async fn measure<Fut: Future<Output = bool> + Send>(
     callers: usize,
     time: Duration,
     saga: impl Fn(Input) -> Fut + Clone + Send + 'static,
 ) -> Value {
+    measure_at_most(u64::MAX, callers, time, saga).await
+}
+
+/// [`measure`], which stops early once `most` sagas have run.
+pub async fn measure_at_most<Fut: Future<Output = bool> + Send>(
+    most: u64,
+    callers: usize,
+    time: Duration,
+    saga: impl Fn(Input) -> Fut + Clone + Send + 'static,
+) -> Value {
     let next = Arc::new(AtomicU64::new(0));
     STEPS.store(0, Relaxed);
-    call(&next, callers.min(8), Duration::from_secs(1), saga.clone()).await;
+    call(&next, most, callers.min(8), Duration::from_secs(1), saga.clone()).await;
     let began = Instant::now();
-    let mut latencies = call(&next, callers, time, saga).await;
+    let mut latencies = call(&next, most, callers, time, saga).await;
     let elapsed = began.elapsed();
 
     let sagas = next.load(Relaxed);
     assert!(STEPS.load(Relaxed) >= sagas * 4 && UNDOS.load(Relaxed) >= sagas / 10 * 3);
     latencies.sort();
-    let ms = |percent: usize| latencies[(latencies.len() - 1) * percent / 100].as_secs_f64() * 1e3;
+    let ms = |percent: usize| {
+        let latency = latencies.get(latencies.len().saturating_sub(1) * percent / 100);
+        latency.map(|latency| latency.as_secs_f64() * 1e3)
+    };
     json!({
         "concurrency": callers,
         "sagas_per_s": (latencies.len() as f64 / elapsed.as_secs_f64()).round(),
@@ -85,6 +107,7 @@ pub async fn measure<Fut: Future<Output = bool> + Send>(
 /// Each caller starts a saga, awaits its outcome, checks it, and starts the next.
 async fn call<Fut: Future<Output = bool> + Send>(
     next: &Arc<AtomicU64>,
+    most: u64,
     callers: usize,
     time: Duration,
     saga: impl Fn(Input) -> Fut + Clone + Send + 'static,
@@ -96,9 +119,11 @@ async fn call<Fut: Future<Output = bool> + Send>(
             let mut latencies = Vec::new();
             while let began = Instant::now()
                 && began < end
+                && let Ok(index) =
+                    next.fetch_update(Relaxed, Relaxed, |n| (n < most).then_some(n + 1))
             {
-                let input = Input::new(next.fetch_add(1, Relaxed));
-                let (index, declined) = (input.index, input.is_declined());
+                let input = Input::new(index);
+                let declined = input.is_declined();
                 assert_eq!(saga(input).await, !declined, "saga {index} has the wrong outcome");
                 latencies.push(began.elapsed());
             }

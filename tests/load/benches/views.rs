@@ -7,7 +7,7 @@ use clap::{Parser, ValueEnum};
 use sagafold::store::Location;
 use sagafold::{Name, Status};
 use sagafold_projections::{Projection, Table, Views, sagas, steps};
-use sagafold_tests::usage;
+use workload::usage;
 
 #[derive(Parser)]
 struct Options {

@@ -1,15 +1,13 @@
 //! The four-step workload through the public API, with default durability. Prints one JSON line.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::Parser;
-use sagafold::Engine;
 use sagafold::store::MemoryStore;
+use sagafold::{Engine, Outcome, Plan, Saga, StepError};
 use sagafold_projections::Views;
-use sagafold_tests::usage;
-use sagafold_tests::workload::{Callers, Counts, four_step};
+use workload::{Input, Output, act, calls, measure_at_most, undo, usage};
 
 #[derive(Parser)]
 struct Options {
@@ -33,14 +31,28 @@ struct Options {
     bench: bool,
 }
 
+fn four_step() -> Saga<(), Input, Output> {
+    let mut s = Plan::new("four-step");
+    let input = s.input();
+    let outputs = [1, 2, 3, 4].map(|step| {
+        let action =
+            move |_, input: Input| async move { act(step, &input).map_err(StepError::reject) };
+        s.step(&format!("step{step}"), input, action).compensate(async |_, input, _| {
+            undo(&input);
+            Ok(())
+        })
+    });
+    s.finish(outputs[3]).expect("the plan keeps the rules")
+}
+
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let options = Options::parse();
     // Beside the build rather than in /tmp, which is often memory.
     let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
     let place = options.store.unwrap_or_else(|| scratch.path().display().to_string());
-    let (saga, counts) = (four_step(), Arc::new(Counts::default()));
-    let builder = Engine::builder(Arc::clone(&counts)).saga(&saga);
+    let saga = four_step();
+    let builder = Engine::builder(()).saga(&saga);
     let engine = match &*place {
         "memory" => builder.open_store(Arc::new(MemoryStore::new())).await?,
         place => builder.open(place).await?,
@@ -49,33 +61,29 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let views = if options.views { Views::builder().built_ins() } else { Views::builder() };
     let views = views.open(engine.store()).await?;
 
-    let callers = Callers::new(&engine, &saga);
-    callers.run(options.callers.min(8), Duration::from_secs(1), options.sagas).await;
-    let began = Instant::now();
-    let time = Duration::from_secs(options.seconds);
-    let mut lag = Duration::ZERO;
-    let latencies = tokio::select! {
-        latencies = callers.run(options.callers, time, options.sagas) => latencies,
+    let app = Arc::new((engine.clone(), saga));
+    let run = move |input| {
+        let app = Arc::clone(&app);
+        async move {
+            // Random ids are the harder case for an index.
+            let ((engine, saga), id) = (&*app, format!("{:024x}", fastrand::u128(..1 << 96)));
+            let run = engine.start(saga, id, input).await.expect("the saga starts");
+            matches!(run.outcome().await.expect("the saga settles"), Outcome::Completed(_))
+        }
+    };
+    let (time, mut lag) = (Duration::from_secs(options.seconds), Duration::ZERO);
+    let mut report = tokio::select! {
+        report = measure_at_most(options.sagas, options.callers, time, run) => report,
         never = watch_lag(&views, &mut lag) => match never {},
     };
-    let elapsed = began.elapsed();
     views.close().await;
     engine.shutdown(Duration::from_secs(10)).await?;
 
-    let sagas = callers.started();
-    assert_eq!(counts.steps.load(Relaxed), sagas * 4);
-    assert_eq!(counts.undos.load(Relaxed), sagas / 10 * 3);
-    let ms = |quantile| latencies.value_at_quantile(quantile) as f64 / 1000.0;
-    let report = serde_json::json!({
-        "concurrency": options.callers,
-        "sagas_per_s": (latencies.len() as f64 / elapsed.as_secs_f64()).round(),
-        "p50_ms": ms(0.5),
-        "p99_ms": ms(0.99),
-        "sagas": sagas,
-        "view_lag_ms": options.views.then_some(lag.as_millis()),
-        "peak_memory_mb": usage::peak_memory_mb(),
-        "disk_bytes_per_saga": engine.store().directory().map(|store| usage::disk_bytes(store) / sagas.max(1)),
-    });
+    let sagas = report["sagas"].as_u64().ok_or("no count")?;
+    assert_eq!(calls(), (sagas * 4, sagas / 10 * 3));
+    let on_disk = engine.store().directory().map(usage::disk_bytes);
+    report["disk_bytes_per_saga"] = on_disk.map(|bytes| bytes / sagas.max(1)).into();
+    report["view_lag_ms"] = options.views.then_some(lag.as_millis() as u64).into();
     println!("{report}");
     Ok(())
 }

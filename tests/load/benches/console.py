@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """Times the console's pages in headless Chromium, from a change of address to the painted page.
 
-    cargo bench --bench four_step -- 1024 600 --sagas 1000000 --store STORE
+    cargo bench -p sagafold-load --bench four_step -- 1024 600 --sagas 1000000 --store STORE
     cargo run -p sagafold-admin --example shop -- STORE    # interrupt it 10 s after its link
     sagafold --store STORE ui                              # wait until its overview shows
-    tests/benches/console.py LINK
+    tests/load/benches/console.py LINK
 """
 
 import json

@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
 # Times the audit commands, each as a whole process, on an embedded store that it only reads.
 #
-#   cargo bench --bench four_step -- 1024 600 --store million --sagas 1000000
+#   cargo bench -p sagafold-load --bench four_step -- 1024 600 --store million --sagas 1000000
 #   cargo build --release -p sagafold-cli
-#   tests/benches/audit.sh million
+#   tests/load/benches/audit.sh million
 #
 # It needs GNU time, and room in TMPDIR for an export and a copy.
 set -euo pipefail
 
 store=${1:?name a store}
-sagafold=$(dirname "$0")/../../target/release/sagafold
+sagafold=$(dirname "$0")/../../../target/release/sagafold
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 

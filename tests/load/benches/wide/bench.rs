@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, stream};
 use sagafold::store::MemoryStore;
 use sagafold::{Engine, Plan, Signal, Status};
-use sagafold_tests::usage;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
+use workload::usage;
 
 use crate::floor::Work;
 use crate::shapes::{Calls, DAY, Shape, Value, Wide, echo, undo};

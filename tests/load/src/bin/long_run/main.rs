@@ -17,8 +17,8 @@ use clap::Parser;
 use sagafold::history::saga_id;
 use sagafold::store::{Location, LogPage};
 use sagafold_projections::audit::Audit;
-use sagafold_tests::usage;
 use serde_json::json;
+use workload::usage;
 
 use books::Books;
 use worker::Progress;
