@@ -201,3 +201,10 @@ fn ten_times_the_work_takes_no_more_than_ten_times_the_memory_and_allocation() {
         rig.start_with("1", bytes).await.ended().await.unwrap();
     });
 }
+
+#[test]
+fn a_value_may_be_exactly_as_long_as_the_limit() {
+    let saga = sagafold::Plan::<World, String>::new("echo").finish(()).unwrap();
+    let fits = |bytes| saga.check_start("1", &"x".repeat(bytes - r#""""#.len())).is_ok();
+    assert!(fits(VALUE_BYTES) && !fits(VALUE_BYTES + 1));
+}

@@ -79,3 +79,11 @@ fn nothing_can_roll_back_after_or_beside_a_point_of_no_return() {
         refuses(beside(may_not_cross), "runs beside it");
     }
 }
+
+#[test]
+fn a_plan_must_fit_in_an_event() {
+    let name = |step| format!("{step:0>128}");
+    let wide =
+        |step| with(call(&name(step)), json!({"after": Vec::from_iter((0..step).map(name))}));
+    refuses((0..170).map(wide).collect(), "split it up");
+}

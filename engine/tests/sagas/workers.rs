@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use sagafold::history::{append_event, saga_stream};
 use sagafold::store::MemoryStore;
 use sagafold::{Delivery, Outcome, Signal, Start, Status};
+use serde_json::json;
 
 use crate::rig::*;
 
@@ -165,4 +167,32 @@ async fn a_passive_engine_starts_sagas_for_the_workers_and_awaits_them() {
     let stuck = watcher.engine.run(&watcher.saga, "2").outcome_or_stuck();
     let stuck = tokio::time::timeout(HOUR, stuck).await.unwrap().unwrap();
     assert_eq!(stuck, sagafold::Awaited::Open(Status::Stuck));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_parent_learns_of_a_childs_ending_that_a_dead_worker_never_reported() {
+    let mut child = plan("child");
+    child.sleep("sleep", 24 * HOUR);
+    let (child, mut s) = (child.finish(()).unwrap(), plan("parent"));
+    let number = s.input();
+    s.child("child", number, &child).output();
+    let [rig] = crew(s.finish(number).unwrap()).await;
+    rig.start("1").await;
+    let state = rig.engine.state("1").await.unwrap();
+    let child = state.step("child").unwrap().task(None).unwrap().child().unwrap();
+
+    let note = json!({"by": "ops", "why": "a test"});
+    let events = [
+        ("SagaAdopted", &json!({"worker": "dead"})),
+        ("AbandonRequested", &note),
+        ("SagaAbandoned", &note),
+    ];
+    for (version, (kind, data)) in (2..).zip(events) {
+        pass(100 * MS).await;
+        append_event(&*rig.site.store, &saga_stream(child), version, kind, data).await.unwrap();
+    }
+    pass(SECOND).await;
+    assert_ne!(rig.status("1").await, Status::Stuck);
+    pass(2 * MINUTE).await;
+    assert_eq!(rig.status("1").await, Status::Stuck);
 }
