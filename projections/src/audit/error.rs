@@ -40,7 +40,9 @@ pub enum AuditError {
     #[error("the export does not verify, so nothing was imported")]
     Unsound(Vec<Finding>),
     /// An import was given a store that is in use, or that holds another log.
-    #[error("the store is not empty; import into a new one")]
+    #[error(
+        "the store is not empty; import into a new directory, schema or prefix, before any engine opens it"
+    )]
     NotEmpty,
     /// An import was given a store that holds part of another.
     #[error("the store holds an unfinished import of another log; finish that, or use a new store")]

@@ -34,6 +34,10 @@ pub struct Conditions {
     /// Only those started before this time
     #[arg(long, value_name = "TIME", value_parser = time::parse)]
     until: Option<Time>,
+
+    /// Only those that are paused
+    #[arg(long)]
+    paused: bool,
 }
 
 /// What one name stands for.
@@ -46,7 +50,9 @@ fn statuses() -> impl TypedValueParser<Value = Statuses> {
 }
 
 impl From<Conditions> for Filter {
-    fn from(Conditions { status, saga, key, started_by, since, until }: Conditions) -> Self {
-        Self { status: status.concat(), saga, key, by: started_by, since, until }
+    fn from(
+        Conditions { status, saga, key, started_by, since, until, paused }: Conditions,
+    ) -> Self {
+        Self { status: status.concat(), saga, key, by: started_by, since, until, paused }
     }
 }

@@ -128,6 +128,7 @@ fn failure(setback: &Setback, after: &str, now: Time) -> String {
     let message = part(Some(message).filter(|it| !it.is_empty()), |it| format!(": {it}"));
     let reason = part(reason.as_ref(), value);
     let next = match (retry_at, stuck) {
+        (Some(at), false) if *at <= now => "; next try at once".into(),
         (Some(at), false) => format!("; next try in {}", span(*at - now)),
         (Some(at), true) => format!("; stuck, next try in {}", span(*at - now)),
         (None, true) => "; stuck until an operator acts".into(),

@@ -42,7 +42,7 @@ impl Verification {
     /// What is found of a store that is too damaged to open. Any other error comes back.
     pub fn of_unopened(error: AuditError) -> Result<Self, AuditError> {
         let AuditError::Store(error) = error else { return Err(error) };
-        let findings = unless_damaged::<()>(Err(error))?.err().into_iter().collect();
+        let findings = damage::<()>(Err(error), "nothing")?.err().into_iter().collect();
         Ok(Self { findings, ..Self::default() })
     }
 }
@@ -125,9 +125,16 @@ impl Audit {
 
 /// Damage is a finding. Any other failure of the store says nothing about its log.
 fn unless_damaged<T>(result: Result<T, StoreError>) -> Result<Result<T, Finding>, StoreError> {
+    damage(result, "nothing after it")
+}
+
+fn damage<T>(
+    result: Result<T, StoreError>,
+    checked: &str,
+) -> Result<Result<T, Finding>, StoreError> {
     match result {
         Err(StoreError::Damaged { place, problem }) => {
-            let problem = format_args!("{place}: {problem}; what follows could not be checked");
+            let problem = format_args!("{place}: {problem}; {checked} could be checked");
             Ok(Err(Finding::general(Check::Damage, problem)))
         }
         other => other.map(Ok),

@@ -8,6 +8,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::problem::{Code, Result};
 use crate::request::Query;
 
+/// Someone who writes `false` means to leave the paused alone, and must not be ignored.
+const ONLY_TRUE: &str =
+    "`paused` can only be true; leave it out to find paused sagas and others alike";
+
 /// Which sagas a list or a bulk action is about. A saga must meet every condition that is given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -26,6 +30,9 @@ pub struct Filter {
     pub since: Option<Time>,
     /// It started before this time.
     pub until: Option<Time>,
+    /// An operator has paused it. `false` is no condition, and is never written or read.
+    #[serde(deserialize_with = "only_true", skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
 }
 
 impl Filter {
@@ -60,7 +67,8 @@ impl Filter {
         query = self.saga.as_deref().into_iter().fold(query, Query::saga);
         query = self.by.as_deref().into_iter().fold(query, Query::by);
         query = self.since.into_iter().fold(query, Query::started_from);
-        self.until.into_iter().fold(query, Query::started_before)
+        query = self.until.into_iter().fold(query, Query::started_before);
+        if self.paused { query.paused() } else { query }
     }
 
     pub(crate) fn from_query(query: &Query) -> Result<Self> {
@@ -76,6 +84,10 @@ impl Filter {
             by: query.one("by")?,
             since: time("since")?,
             until: time("until")?,
+            paused: match query.one("paused")? {
+                Some(false) => return Err(Code::Invalid.because(ONLY_TRUE)),
+                paused => paused.is_some(),
+            },
         })
     }
 }
@@ -86,6 +98,10 @@ fn all_statuses<'a>(lists: impl Iterator<Item = &'a str>) -> Result<Vec<Status>,
 
 pub(super) fn statuses<'a, D: Deserializer<'a>>(from: D) -> Result<Vec<Status>, D::Error> {
     all_statuses(one_or_many(from)?.iter().map(String::as_str)).map_err(serde::de::Error::custom)
+}
+
+fn only_true<'a, D: Deserializer<'a>>(from: D) -> Result<bool, D::Error> {
+    bool::deserialize(from)?.then_some(true).ok_or_else(|| serde::de::Error::custom(ONLY_TRUE))
 }
 
 fn one_or_many<'a, D: Deserializer<'a>>(from: D) -> Result<Vec<String>, D::Error> {

@@ -15,7 +15,7 @@ use crate::routes::Route;
 
 pub fn routes() -> Vec<Route> {
     const LIST: &[&str] =
-        &["status", "saga", "key", "by", "since", "until", "order", "limit", "after"];
+        &["status", "saga", "key", "by", "since", "until", "paused", "order", "limit", "after"];
     vec![
         Route::get("/healthz", Public, about::health),
         Route::get("/metrics", Read, metrics::scrape),

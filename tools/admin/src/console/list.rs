@@ -45,9 +45,6 @@ fn wanted(query: &Query) -> Result<sagas::Query> {
         let kind = kind.map_err(|why| Code::Invalid.because(format_args!("failure: {why}")))?;
         wanted = wanted.cause(Some(&step), kind);
     }
-    if query.one("paused")? == Some(true) {
-        wanted = wanted.paused();
-    }
     let is_oldest_first = query.all("order").any(|order| order == "oldest");
     Ok(if is_oldest_first { wanted.oldest_first() } else { wanted })
 }

@@ -147,5 +147,14 @@ fn details(saga: &Summary) -> Text {
     let by = saga.by.iter().map(|by| format!("by {by}"));
     let parent = saga.parent.iter().map(|parent| format!("child of {parent}"));
     let cause = saga.cause.iter().map(ToString::to_string);
-    keys.chain(by).chain(parent).chain(cause).collect::<Vec<_>>().join(", ").into()
+    let paused = saga.paused.then(|| "paused".into());
+    paused
+        .into_iter()
+        .chain(keys)
+        .chain(by)
+        .chain(parent)
+        .chain(cause)
+        .collect::<Vec<_>>()
+        .join(", ")
+        .into()
 }

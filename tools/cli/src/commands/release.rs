@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use sagafold::Name;
 use sagafold::history::{Custody, HistoryError};
-use sagafold::store::Location;
+use sagafold::store::{Location, StoreError};
 use sagafold_projections::audit::{SagaReport, excerpt, release};
 use serde_json::json;
 
@@ -62,7 +62,13 @@ impl Release {
         if !self.yes && io::stdin().is_terminal() && !agrees(question)? {
             bail!("the store is still held");
         }
-        let store = cx.location.open(Duration::ZERO).await?;
+        let store = match cx.location.open(Duration::ZERO).await {
+            Err(StoreError::InUse { .. }) => bail!(
+                "an application holds this store; stop it and repeat this, or have it call \
+                 `Operator::release_store`"
+            ),
+            store => store?,
+        };
         release(&*store, &note).await?;
         store.close().await?;
         conclude(cx, Custody::Live, &format!("Released by {}: {}", note.by, note.why))

@@ -98,6 +98,8 @@ async fn a_stopped_store_takes_actions_in_bulk_for_the_next_start() {
     assert_eq!(run("export").ok(), before);
 
     assert_eq!(run("pause b c --why x --json").json().len(), 2);
+    assert_eq!(run("list --paused").ok().matches("paused").count(), 2);
+    assert_eq!(run("resume --paused --dry-run --json").json().len(), 2);
     assert_eq!(run("resume --saga order -y --why x --json").json()[2]["result"], "unchanged");
     assert_eq!(run("cancel b --why x --json").json()[0]["result"], "applied");
     assert_eq!(run("abandon --status stuck -y --operator ops --why x --json").json()[0]["id"], "r");

@@ -235,7 +235,7 @@ fn report(cx: &mut Context, keeper: Keeper, name: &str, found: &Comparison) -> R
         bail!(Exit::Finding(format!("{whose} is wrong in {different} of {rows}; {remedy}")));
     } else if !cx.json {
         cx.out.line(format!(
-            "Replayed {}: {whose} is right in all {rows}.",
+            "Replayed {}: {whose} is right, with {rows}.",
             count(*events, "event")
         ))?;
     }
