@@ -28,7 +28,8 @@ pub struct Input {
 }
 
 impl Input {
-    fn new(index: u64) -> Self {
+    /// The input of the saga with this index.
+    pub fn new(index: u64) -> Self {
         let customer = format!("customer-{index:08}");
         Self { index, customer, amount: 4200, note: "x".repeat(130) }
     }
