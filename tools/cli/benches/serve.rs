@@ -1,7 +1,8 @@
 //! The four-step workload through `sagafold serve`, with every start and every step a request over
 //! loopback HTTP. Prints one JSON line.
 //!
-//! The callers are those of the peers' harnesses. They and the steps' service share this process.
+//! The callers are those of the peers' harnesses. They and the steps' service share this process, and
+//! the server's cores, so they speak only as much HTTP as they must.
 
 use std::net::SocketAddr;
 use std::process::Stdio;
@@ -9,17 +10,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use bytes::Bytes;
 use clap::Parser;
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
-use hyper::client::conn::http1::{SendRequest, handshake};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode};
-use hyper_util::rt::TokioIo;
+use httparse::{EMPTY_HEADER, Status, parse_headers};
 use serde::Deserialize;
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use workload::{Input, act, measure, undo};
 
@@ -83,37 +77,74 @@ async fn main() -> Result<()> {
     Ok(())
 }
 
-async fn serve_steps(listener: TcpListener) -> Result<()> {
-    loop {
-        let (stream, _) = listener.accept().await?;
+struct Connection {
+    stream: TcpStream,
+    buffer: Vec<u8>,
+}
+
+impl Connection {
+    fn new(stream: TcpStream) -> Result<Self> {
         stream.set_nodelay(true)?;
-        tokio::spawn(
-            http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(step)),
-        );
+        Ok(Self { stream, buffer: Vec::with_capacity(4096) })
+    }
+
+    /// `head` is the first line and any headers.
+    async fn send(&mut self, head: &str, body: &str) -> Result<()> {
+        let message = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+        Ok(self.stream.write_all(message.as_bytes()).await?)
+    }
+
+    /// The next message's path or status, and its body. Neither side sends two at once.
+    async fn receive(&mut self) -> Result<(&str, &[u8])> {
+        self.buffer.clear();
+        let (line, body) = loop {
+            ensure!(self.stream.read_buf(&mut self.buffer).await? > 0, "the peer hung up");
+            let Some(line) = self.buffer.iter().position(|&byte| byte == b'\n') else { continue };
+            let mut headers = [EMPTY_HEADER; 16];
+            let parsed = parse_headers(&self.buffer[line + 1..], &mut headers)?;
+            let Status::Complete((size, headers)) = parsed else { continue };
+            let length =
+                headers.iter().find(|it| it.name == "content-length").context("a length")?;
+            if self.buffer.len()
+                >= line + 1 + size + str::from_utf8(length.value)?.parse::<usize>()?
+            {
+                break (line, line + 1 + size);
+            }
+        };
+        let second_word = str::from_utf8(&self.buffer[..line])?.split(' ').nth(1);
+        Ok((second_word.context("a first line")?, &self.buffer[body..]))
     }
 }
 
-async fn step(request: Request<Incoming>) -> Result<Response<Full<Bytes>>> {
+async fn serve_steps(listener: TcpListener) -> Result<()> {
+    loop {
+        tokio::spawn(answer_calls(Connection::new(listener.accept().await?.0)?));
+    }
+}
+
+async fn answer_calls(mut connection: Connection) -> Result<()> {
     #[derive(Deserialize)]
     struct Call {
         input: Input,
     }
-    let step = request.uri().path()[1..].parse().ok();
-    let Call { input } = serde_json::from_slice(&request.collect().await?.to_bytes())?;
-    let (status, body) = match step.map(|step| act(step, &input)) {
-        Some(Ok(output)) => (StatusCode::OK, serde_json::to_vec(&output)?),
-        Some(Err(reason)) => (StatusCode::UNPROCESSABLE_ENTITY, serde_json::to_vec(&reason)?),
-        None => {
-            undo(&input);
-            (StatusCode::NO_CONTENT, Vec::new())
-        }
-    };
-    Ok(Response::builder().status(status).body(body.into())?)
+    loop {
+        let (path, body) = connection.receive().await?;
+        let Call { input } = serde_json::from_slice(body)?;
+        let (head, body) = match path[1..].parse().map(|step| act(step, &input)) {
+            Ok(Ok(output)) => ("HTTP/1.1 200 OK", serde_json::to_string(&output)?),
+            Ok(Err(reason)) => ("HTTP/1.1 422 Declined", serde_json::to_string(&reason)?),
+            Err(_) => {
+                undo(&input);
+                ("HTTP/1.1 200 OK", String::new())
+            }
+        };
+        connection.send(head, &body).await?;
+    }
 }
 
 struct Api {
     address: SocketAddr,
-    idle: Mutex<Vec<SendRequest<Full<Bytes>>>>,
+    idle: Mutex<Vec<Connection>>,
     /// Keeps the ids apart from those of an earlier run on the same store.
     run: String,
 }
@@ -126,31 +157,22 @@ impl Api {
             status: sagafold::Status,
         }
         let (id, input) = (format!("{}-{}", self.run, input.index), serde_json::to_string(&input)?);
-        let request = Request::post("/api/sagas?wait=30s")
-            .header("host", "localhost")
-            .header("authorization", format!("Bearer {TOKEN}"))
-            .header("content-type", "application/json")
-            .body(format!(r#"{{"saga":"four-step","id":"{id}","input":{input}}}"#).into())?;
-        let mut connection = self.connection().await?;
-        let reply = connection.send_request(request).await?;
-        let (status, body) = (reply.status(), reply.collect().await?.to_bytes());
-        self.idle.lock().unwrap().push(connection);
-        ensure!(status == StatusCode::CREATED, "{status}: {body:?}");
-        let Answer { status } = serde_json::from_slice(&body)?;
-        ensure!(status.is_ended(), "{body:?}");
-        Ok(status == sagafold::Status::Completed)
-    }
-
-    async fn connection(&self) -> Result<SendRequest<Full<Bytes>>> {
+        let head = format!(
+            "POST /api/sagas?wait=30s HTTP/1.1\r\nhost: localhost\r\n\
+             authorization: Bearer {TOKEN}\r\ncontent-type: application/json"
+        );
         let idle = self.idle.lock().unwrap().pop();
-        if let Some(mut connection) = idle {
-            connection.ready().await?;
-            return Ok(connection);
-        }
-        let stream = TcpStream::connect(self.address).await?;
-        stream.set_nodelay(true)?;
-        let (connection, driver) = handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(driver);
-        Ok(connection)
+        let mut connection = match idle {
+            Some(connection) => connection,
+            None => Connection::new(TcpStream::connect(self.address).await?)?,
+        };
+        let start = format!(r#"{{"saga":"four-step","id":"{id}","input":{input}}}"#);
+        connection.send(&head, &start).await?;
+        let (code, body) = connection.receive().await?;
+        ensure!(code == "201", "{code}: {}", body.escape_ascii());
+        let Answer { status } = serde_json::from_slice(body)?;
+        ensure!(status.is_ended(), "{}", body.escape_ascii());
+        self.idle.lock().unwrap().push(connection);
+        Ok(status == sagafold::Status::Completed)
     }
 }
