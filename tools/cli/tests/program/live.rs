@@ -59,7 +59,7 @@ async fn audits_and_backups_are_sound_while_an_application_writes() {
 
     let restored = application(&shell, "monday").await;
     assert!(matches!(restored.start(&pay(), "new", 1).await, Err(Error::Held)));
-    shell.run("monday", &["release"]).fails(1, "another process is writing");
+    shell.run("monday", &["release"]).fails(1, "an application holds this store");
     restored.shutdown(Default::default()).await.unwrap();
     shell.run("monday", &["release"]).ok();
     let restored = application(&shell, "monday").await;
