@@ -2,8 +2,8 @@
 //! whatever goes wrong.
 //!
 //! ```text
-//! cargo run --release --example cancel_activity
-//! cargo run --release --example cancel_activity -- --generate 10000 --fault-rate 0.1
+//! cargo run --example cancel_activity
+//! cargo run --example cancel_activity -- --generate 10000 --fault-rate 0.1
 //! ```
 //!
 //! Read `saga.rs` first, then `ports.rs`. Kill the program at any moment and run it again: it

@@ -1,8 +1,8 @@
 //! A parcel carrier: an order service, a work service and an orchestrator, in three processes.
 //!
 //! ```text
-//! cargo run --release --example logistics
-//! cargo run --release --example logistics -- --kill-every 200
+//! cargo run --example logistics
+//! cargo run --example logistics -- --kill-every 200
 //! ```
 //!
 //! The program starts the three, plays customers, couriers and drivers against them, and ends by

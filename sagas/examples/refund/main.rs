@@ -2,7 +2,7 @@
 //! to more than was paid, and are listed for reconciliation if they stay open too long.
 //!
 //! ```text
-//! cargo run --release --example refund
+//! cargo run --example refund
 //! ```
 //!
 //! Read `saga.rs` first.

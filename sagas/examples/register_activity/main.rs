@@ -2,7 +2,7 @@
 //! registers once, a seat that is not paid for in time is freed, and a late payment is refunded.
 //!
 //! ```text
-//! cargo run --release --example register_activity
+//! cargo run --example register_activity
 //! ```
 //!
 //! Read `saga.rs` first.

@@ -1,7 +1,7 @@
 //! The engine inside an axum service, running the saga of `cancel_activity`.
 //!
 //! ```text
-//! cargo run --release --example web_app
+//! cargo run --example web_app
 //! curl -i -X PUT localhost:3000/cancellations/first --json '{"activity":"picnic","reason":"Rain"}'
 //! ```
 //!

@@ -13,6 +13,9 @@ const WORDS: [&str; 6] = ["and", "else", "if", "in", "not", "or"];
 const LOOSE_SIGNS: &str = ",:=!<>";
 const SIGNS: &str = ",:=!<>+-~*/%";
 
+const OPENING: &str = "([{";
+const CLOSING: &str = ")]}";
+
 pub(super) fn add_checks(library: &mut Environment<'static>) {
     let refuse = |why: String| Err(Error::new(ErrorKind::InvalidOperation, why));
     library.add_filter("_like", move |right: Value, left: Value| {
@@ -49,17 +52,17 @@ pub(super) fn checked(source: &str) -> String {
     for at in 1..tokens.len().saturating_sub(1) {
         match tokens[at - 1..=at + 1] {
             [_, Sign('<' | '>'), next] => {
-                let left = operand(&tokens, (0..at).rev(), LOOSE_SIGNS);
+                let left = operand(&tokens, (0..at).rev(), CLOSING, LOOSE_SIGNS);
                 let left = &source[offsets[at - left]..offsets[at]];
                 let start = at + 1 + usize::from(next == Sign('='));
-                let end = start + operand(&tokens, start..tokens.len(), LOOSE_SIGNS);
+                let end = start + operand(&tokens, start..tokens.len(), OPENING, LOOSE_SIGNS);
                 insertions.extend([(start, "(".into()), (end, format!(")|_like({left}) "))]);
             }
             [Sign('*' | '(' | ','), Sign('*'), _] | [_, Sign('*'), Sign('*')] => {}
             [_, Sign('*'), _] => {
                 insertions.push((at, "|_factor".into()));
                 if !matches!(tokens[at + 1], Sign('-')) && !is_number(at + 1) {
-                    let end = at + 1 + operand(&tokens, at + 1..tokens.len(), SIGNS);
+                    let end = at + 1 + operand(&tokens, at + 1..tokens.len(), OPENING, SIGNS);
                     insertions.push((end, "|_factor ".into()));
                 }
             }
@@ -76,15 +79,20 @@ pub(super) fn checked(source: &str) -> String {
     source
 }
 
-/// How many tokens an operand takes up, going forwards or backwards from its operator.
-fn operand(tokens: &[Token], places: impl Iterator<Item = usize> + Clone, ends: &str) -> usize {
-    let backwards = places.clone().next() > places.clone().last();
+/// How many tokens an operand takes up, going away from its operator. Going backwards, it is the
+/// closing brackets that lead `inwards`.
+fn operand(
+    tokens: &[Token],
+    places: impl Iterator<Item = usize>,
+    inwards: &str,
+    ends: &str,
+) -> usize {
     let mut depth = 0;
     let within = |&at: &usize| {
         let is_name = at > 0 && matches!(tokens[at - 1], Sign('.' | '|') | Word("is"));
         match tokens[at] {
-            Sign('(' | '[' | '{') => depth += if backwards { -1 } else { 1 },
-            Sign(')' | ']' | '}') => depth += if backwards { 1 } else { -1 },
+            Sign(sign) if inwards.contains(sign) => depth += 1,
+            Sign(sign) if OPENING.contains(sign) || CLOSING.contains(sign) => depth -= 1,
             Sign(sign) if depth == 0 => return !ends.contains(sign),
             Word(word) if depth == 0 => return is_name || !WORDS.contains(&word),
             _ => {}

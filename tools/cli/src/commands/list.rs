@@ -148,13 +148,6 @@ fn details(saga: &Summary) -> Text {
     let parent = saga.parent.iter().map(|parent| format!("child of {parent}"));
     let cause = saga.cause.iter().map(ToString::to_string);
     let paused = saga.paused.then(|| "paused".into());
-    paused
-        .into_iter()
-        .chain(keys)
-        .chain(by)
-        .chain(parent)
-        .chain(cause)
-        .collect::<Vec<_>>()
-        .join(", ")
-        .into()
+    let details = paused.into_iter().chain(keys).chain(by).chain(parent).chain(cause);
+    details.collect::<Vec<_>>().join(", ").into()
 }
