@@ -10,7 +10,7 @@ checkout=$PWD
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$checkout/target/install} CARGO_PROFILE_DEV_DEBUG=false
 crates=(sagafold sagafold-projections sagafold-sagas sagafold-admin sagafold-cli)
 work=$(mktemp -d)
-trap 'kill $(jobs -p) 2>/dev/null || true; rm -rf "$work"' EXIT
+trap 'kill $(jobs -p) 2>/dev/null || true; wait; rm -rf "$work"' EXIT
 
 # Runs a command until it succeeds, for at most a minute.
 until_true() {
