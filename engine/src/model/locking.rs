@@ -51,6 +51,14 @@ impl State {
             && (0..self.steps.len()).any(has_effect_inside)
     }
 
+    /// Whether a step is the end of a lock that was held, and let go of before the saga got there.
+    pub(super) fn is_released_early(&self, step: usize) -> bool {
+        let Kind::Unlock(lock) = &self.node(step).kind else { return false };
+        let (lock, progress) = (self.plan.at(lock), &self.steps[self.plan.at(lock)]);
+        let was_held = !progress.rare.keys.is_empty() && progress.tasks[0].output.is_some();
+        was_held && self.claim_of(lock).is_none()
+    }
+
     fn is_at_end_of(&self, lock: usize) -> bool {
         let end = Kind::Unlock(self.node(lock).name.clone());
         self.active.iter().any(|&step| self.node(step).kind == end)

@@ -104,6 +104,7 @@ impl<'a> StepView<'a> {
             Mark::Skipped => Progress::Skipped,
             Mark::Reached if step.rare.blocked.is_some() => Progress::Stuck,
             Mark::Reached if is_unlock || is_empty => Progress::Done,
+            Mark::Unreached if self.state.is_released_early(self.step) => Progress::Done,
             _ => self.tasks().map(TaskView::progress).max().unwrap_or(Progress::Pending),
         }
     }

@@ -154,6 +154,22 @@ fn a_lock_is_freed_by_an_early_finish_and_not_retaken_with_nothing_to_undo() {
 }
 
 #[test]
+fn a_lock_that_a_rollback_freed_is_not_shown_as_still_to_be_released() {
+    let asked = fold(
+        json!([
+            {"name": "l", "kind": "lock"},
+            with(call("a"), json!({"inside": "l"})),
+            {"name": "u", "kind": {"unlock": "l"}},
+        ]),
+        r#"LockRequested l "keys":["k"]"#,
+    );
+    let cancel = "CancelRequested - NOTE\nRollbackStarted - \"cause\":\"cancelled\"";
+    let held = go_on(&asked, "LockGranted l => running done pending pending");
+    go_on(&held, &format!("{cancel}\nLockReleased l => compensating done pending done"));
+    go_on(&asked, &format!("{cancel}\nLockReleased l => compensating failed pending pending"));
+}
+
+#[test]
 fn a_saga_is_abandoned_only_once_nothing_is_outstanding() {
     let child = with(call("a"), json!({"kind": {"child": "c"}}));
     let locked = json!([{"name": "l", "kind": "lock"}, {"name": "u", "kind": {"unlock": "l"}}]);
