@@ -139,3 +139,34 @@ pub(super) fn hear(
         (Order::Undo, _) => fail(Op::Compensate, abandoned()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::{from_str, from_value, json};
+
+    use super::super::StoredPlan;
+    use super::super::data::Empty;
+    use super::*;
+
+    /// These orders cross a report on its way, which a test of whole sagas cannot arrange.
+    #[test]
+    fn a_child_that_has_succeeded_stays_so_until_it_is_told_to_undo() {
+        let outline = json!({"saga": "child", "steps": [], "output": "input"});
+        let plan = Arc::new(StoredPlan::new(from_value(outline).unwrap()).unwrap());
+        let parent = json!({"id": "p", "step": "s"});
+        let start =
+            json!({"saga": "child", "plan": plan.fingerprint(), "input": 1, "parent": parent});
+        let (start, now) = (from_str(&start.to_string()).unwrap(), Time::UNIX_EPOCH);
+        let mut child = State::new("c".into(), plan, start, now).unwrap();
+        assert!(obey(&child, &Order::Stop).is_some());
+
+        child.apply(Event::SagaPrepared(Empty {}), now).unwrap();
+        assert!(obey(&child, &Order::Stop).is_none());
+        assert!(matches!(child.report(&()), Ok(Some(Report::Succeeded(_)))));
+
+        child.apply(obey(&child, &Order::Undo).unwrap(), now).unwrap();
+        assert!(matches!(child.report(&()), Ok(None)));
+    }
+}

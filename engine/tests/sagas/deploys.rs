@@ -128,6 +128,45 @@ async fn a_saga_that_the_build_does_not_know_waits_and_can_be_abandoned() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_blocks_a_saga_is_recorded_again_only_when_it_changes() {
+    let site = mid_flight(independent(&["a", "b"])).await;
+    let blockages = async |build: Numbers| {
+        let rig = Rig::on(site.clone(), build).await;
+        pass(HOUR).await;
+        let events = site.events("1").await;
+        (events.iter().filter(|it| *it == "StepBlocked b").count(), rig.waits("1").await.concat())
+    };
+    assert_eq!(blockages(independent(&["a"])).await.0, 1);
+    assert_eq!(blockages(independent(&["a"])).await.0, 1);
+    let (count, why) = blockages(chain("other", &[])).await;
+    assert!(count == 2 && why.contains(r#"no saga named "pay""#), "{count}: {why}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_that_no_longer_gives_a_list_is_undone_rather_than_fanned_out() {
+    let mut s = plan("pay");
+    let n = s.input();
+    let list = s.step("b", n, async |cx, n| Ok(vec![act(cx, n).await?])).compensate(undo);
+    s.for_each("each", list, act).read_only();
+    let site = mid_flight(s.finish(n).unwrap()).await;
+    let rig = Rig::on(site, independent(&["b"])).await;
+    assert!(failure(rig.outcome("1").await).message.contains("list"));
+    assert_eq!(rig.world.calls(), ["b", "b", "undo b blind"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_check_passes_over_a_branch_not_taken_that_the_saga_has_yet_to_come_to() {
+    let mut s = plan("pay");
+    let n = s.input();
+    let a = s.step("a", n, act).tolerate_failure().read_only();
+    s.step("b", n, act).read_only();
+    s.fallback(a, |s, _| s.step("fallback", n, act).read_only());
+    let site = mid_flight(s.finish(n).unwrap()).await;
+    let found = site.builder().saga(&chain("pay", &["other"])).check(&*site.store).await.unwrap();
+    assert_eq!(found.into_iter().filter_map(|it| it.step).collect::<Vec<_>>(), ["b"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_check_names_just_the_steps_that_may_yet_be_called() {
     let mut s = plan("pay");
     let n = s.input();
