@@ -1,12 +1,18 @@
 //! A store that forgets everything when it is dropped.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use async_trait::async_trait;
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tokio::sync::Notify;
+use ulid::Ulid;
 
 use super::{
     Append, Cursor, Listing, LogPage, NewEvent, OpenStream, OpenStreams, Record, Roster, Store,
@@ -14,8 +20,6 @@ use super::{
 };
 use crate::Name;
 
-/// Events' data is packed into blocks of this size.
-const BLOCK_BYTES: usize = 16 << 10;
 const PAGE_EVENTS: usize = 1024;
 const PAGE_BYTES: usize = 4 << 20;
 
@@ -30,62 +34,75 @@ pub struct MemoryStore {
 #[derive(Debug, Default)]
 struct Notes(Mutex<BTreeMap<Name, Bytes>>);
 
+/// Every append waits for its lock, so little is done under it: one lookup, and plain copies.
 #[derive(Debug, Default)]
 struct Log {
-    records: Vec<Record>,
-    block: BytesMut,
-    /// Each stream's events, as indices into `records`.
-    streams: HashMap<Name, Vec<usize>>,
-    /// The open streams, each with the version at which it joined the queue.
-    open: HashMap<Name, Option<u64>>,
+    events: Vec<Kept>,
+    /// The data of all events, end to end.
+    data: Vec<u8>,
+    streams: IndexMap<Name, Stream, RandomState>,
+    /// The open streams by number, each with the version at which it joined the queue.
+    open: HashMap<usize, Option<u64>>,
+}
+
+/// A stream's events, as indices into the log's.
+type Stream = SmallVec<[usize; 12]>;
+
+#[derive(Debug)]
+struct Kept {
+    stream: usize,
+    version: u64,
+    id: Ulid,
+    time: DateTime<Utc>,
+    kind: Name,
+    data: Range<usize>,
 }
 
 impl Log {
     fn head(&self) -> Cursor {
-        Cursor(self.records.len() as u128)
+        Cursor(self.events.len() as u128)
     }
 
     fn append(&mut self, append: &Append) -> Result<(), StoreError> {
-        let Append { stream, version, events, listing } = append;
-        let indices = self.streams.get_mut(stream);
-        let length = indices.as_ref().map_or(0, |indices| indices.len() as u64);
+        let Append { stream: name, version, events, listing } = append;
+        let known = self.streams.get_index_of(name);
+        let length = known.map_or(0, |stream| self.streams[stream].len() as u64);
         if length != *version {
-            return Err(StoreError::Conflict {
-                stream: stream.clone(),
-                expected: *version,
-                length,
-            });
+            return Err(StoreError::Conflict { stream: name.clone(), expected: *version, length });
         }
-        let added = self.records.len()..self.records.len() + events.len();
-        match indices {
-            Some(indices) => indices.extend(added),
-            None => _ = self.streams.insert(stream.clone(), added.collect()),
-        }
+        let stream =
+            known.unwrap_or_else(|| self.streams.insert_full(name.clone(), Stream::new()).0);
         for (version, NewEvent { id, time, kind, data }) in (*version..).zip(events) {
-            if self.block.capacity() < data.len() {
-                self.block = BytesMut::with_capacity(BLOCK_BYTES.max(data.len()));
-            }
-            self.block.extend_from_slice(data);
-            let (stream, kind, data) = (stream.clone(), kind.clone(), self.block.split().freeze());
-            self.records.push(Record { stream, version, id: *id, time: *time, kind, data });
+            let start = self.data.len();
+            self.data.extend_from_slice(data);
+            let (kind, data) = (kind.clone(), start..self.data.len());
+            self.streams[stream].push(self.events.len());
+            self.events.push(Kept { stream, version, id: *id, time: *time, kind, data });
         }
         match listing {
-            Listing::Open if self.open.contains_key(stream) => {}
-            Listing::Open => _ = self.open.insert(stream.clone(), None),
-            Listing::Queued => _ = self.open.insert(stream.clone(), Some(*version)),
-            Listing::Closed => _ = self.open.remove(stream),
+            Listing::Open => _ = self.open.entry(stream).or_default(),
+            Listing::Queued => _ = self.open.insert(stream, Some(*version)),
+            Listing::Closed => _ = self.open.remove(&stream),
         }
         Ok(())
     }
-}
 
-fn page<'a>(records: impl Iterator<Item = &'a Record>) -> Vec<Record> {
-    let mut bytes = 0;
-    let fits = |record: &&Record| {
-        bytes += record.data.len();
-        bytes <= PAGE_BYTES
-    };
-    records.take(PAGE_EVENTS).take_while(fits).cloned().collect()
+    fn name(&self, stream: usize) -> Name {
+        self.streams.keys()[stream].clone()
+    }
+
+    fn page<'a>(&self, events: impl Iterator<Item = &'a Kept>) -> Vec<Record> {
+        let mut bytes = 0;
+        let fits = |event: &&Kept| {
+            bytes += event.data.len();
+            bytes <= PAGE_BYTES
+        };
+        let record = |&Kept { stream, version, id, time, ref kind, ref data }| {
+            let data = Bytes::copy_from_slice(&self.data[data.clone()]);
+            Record { stream: self.name(stream), version, id, time, kind: kind.clone(), data }
+        };
+        events.take(PAGE_EVENTS).take_while(fits).map(record).collect()
+    }
 }
 
 impl MemoryStore {
@@ -114,15 +131,15 @@ impl Store for MemoryStore {
     async fn read_stream(&self, stream: &str, from: u64) -> Result<StreamPage, StoreError> {
         let log = self.log.lock();
         let rest = log.streams.get(stream).and_then(|all| all.get(from as usize..)).unwrap_or(&[]);
-        let records = page(rest.iter().map(|&at| &log.records[at]));
+        let records = log.page(rest.iter().map(|&at| &log.events[at]));
         Ok(StreamPage { more: rest.len() > records.len(), records })
     }
 
     async fn read_log(&self, after: Cursor) -> Result<LogPage, StoreError> {
         let log = self.log.lock();
         let from = usize::try_from(after.0).ok();
-        let rest = from.and_then(|from| log.records.get(from..)).ok_or(StoreError::BadCursor)?;
-        let records = page(rest.iter());
+        let rest = from.and_then(|from| log.events.get(from..)).ok_or(StoreError::BadCursor)?;
+        let records = log.page(rest.iter());
         let cursor = Cursor(after.0 + records.len() as u128);
         Ok(LogPage { more: rest.len() > records.len(), records, cursor })
     }
@@ -141,9 +158,9 @@ impl Store for MemoryStore {
 
     async fn open_streams(&self) -> Result<OpenStreams, StoreError> {
         let log = self.log.lock();
-        let describe = |(name, &queued_at): (&Name, &Option<u64>)| {
-            let length = log.streams[name].len() as u64;
-            OpenStream { name: name.clone(), length, queued_at }
+        let describe = |(&stream, &queued_at): (&usize, &Option<u64>)| {
+            let length = log.streams[stream].len() as u64;
+            OpenStream { name: log.name(stream), length, queued_at }
         };
         let mut streams: Vec<_> = log.open.iter().map(describe).collect();
         streams.sort_by_cached_key(|open| {
