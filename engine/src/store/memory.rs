@@ -158,15 +158,15 @@ impl Store for MemoryStore {
 
     async fn open_streams(&self) -> Result<OpenStreams, StoreError> {
         let log = self.log.lock();
+        let mut open = Vec::from_iter(&log.open);
+        open.sort_by_cached_key(|&(&stream, queued_at)| {
+            log.streams[stream][queued_at.unwrap_or(0) as usize]
+        });
         let describe = |(&stream, &queued_at): (&usize, &Option<u64>)| {
             let length = log.streams[stream].len() as u64;
             OpenStream { name: log.name(stream), length, queued_at }
         };
-        let mut streams: Vec<_> = log.open.iter().map(describe).collect();
-        streams.sort_by_cached_key(|open| {
-            log.streams[&open.name][open.queued_at.unwrap_or(0) as usize]
-        });
-        Ok(OpenStreams { cursor: log.head(), streams })
+        Ok(OpenStreams { cursor: log.head(), streams: open.into_iter().map(describe).collect() })
     }
 
     fn roster(&self) -> Option<&dyn Roster> {
